@@ -1,0 +1,69 @@
+"""Linear least squares with every digit that the data allows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from plumbfit.errors import (
+    ConvergenceError,
+    DivergenceError,
+    FitError,
+    InputError,
+    PlumbfitError,
+    PlumbfitWarning,
+)
+
+if TYPE_CHECKING:
+    from plumbfit.fitting import fit
+    from plumbfit.model.model import Model, load
+    from plumbfit.solvers.gradient_descent import GradientDescent
+    from plumbfit.solvers.history import History
+    from plumbfit.solvers.penalties import ElasticNet, Lasso, Ridge
+    from plumbfit.solvers.sgd import SGD
+    from plumbfit.solvers.total_least_squares import TotalLeastSquares
+    from plumbfit.textbook import cost, gradient
+
+__version__ = "0.1.0"
+__all__ = [
+    "SGD",
+    "ConvergenceError",
+    "DivergenceError",
+    "ElasticNet",
+    "FitError",
+    "GradientDescent",
+    "History",
+    "InputError",
+    "Lasso",
+    "Model",
+    "PlumbfitError",
+    "PlumbfitWarning",
+    "Ridge",
+    "TotalLeastSquares",
+    "cost",
+    "fit",
+    "gradient",
+    "load",
+]
+
+# Imported on first use, so that `plumbfit --help` loads neither NumPy nor Numba.
+_HOMES = {
+    "fitting": ["fit"],
+    "model.model": ["Model", "load"],
+    "solvers.gradient_descent": ["GradientDescent"],
+    "solvers.history": ["History"],
+    "solvers.penalties": ["ElasticNet", "Lasso", "Ridge"],
+    "solvers.sgd": ["SGD"],
+    "solvers.total_least_squares": ["TotalLeastSquares"],
+    "textbook": ["cost", "gradient"],
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = value = getattr(import_module(f"plumbfit.{module}"), name)
+                return value
+        raise AttributeError(f"module 'plumbfit' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,20 @@
+"""The sizes past which plumbfit refuses, rather than exhaust memory or time."""
+
+from plumbfit.errors import InputError
+
+TERMS = 5_000
+CATEGORY_LEVELS = 5_000
+FORMULA_CHARACTERS = 200_000
+FORMULA_NESTING = 50
+CATEGORIES_IN_ONE_TERM = 8
+POLYNOMIAL_DEGREE = 50
+LINE_BYTES = 16 * 2**20
+MODEL_FILE_BYTES = 2 * 2**30
+
+
+def check_terms(count: int) -> None:
+    if count > TERMS:
+        raise InputError(
+            f"The model would have {count:,} or more terms; the limit is {TERMS:,}. Use fewer "
+            "columns, categories or interactions, or pass a SciPy sparse matrix."
+        )

@@ -1,0 +1,179 @@
+"""A block of numeric rows, described in place rather than copied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plumbfit.moments.compiled import Array, kernel
+from plumbfit.moments.panel import COLUMN, ROWS, aligned, gather, new_panel
+from plumbfit.moments.vectors import read
+
+# What a column stands for: a term's number, with category levels if it has any.
+# Targets are numbered -1, -2, ...
+Label = int | tuple[Any, ...]
+TARGET = -1
+
+
+class Sparse(NamedTuple):
+    """Compressed rows: row r owns `columns[starts[r]:starts[r + 1]]`, and the same of `values`."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    width: int
+
+    @classmethod
+    def of(cls, matrix: Any) -> Sparse:
+        """From a SciPy CSR matrix."""
+        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+        return cls(starts, columns, matrix.data.astype(np.float64), matrix.shape[1])
+
+    def matrix(self) -> Any:
+        from scipy.sparse import csr_array
+
+        shape = len(self.starts) - 1, self.width
+        return csr_array((self.values, self.columns, self.starts), shape=shape)
+
+
+NO_SPARSE = Sparse(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), 0)
+
+
+@dataclass(slots=True)
+class Block:
+    """Some rows of [X y].
+
+    `dense` holds float64 or float32 arrays, 1-D or 2-D, with any strides. `labels` and `precision`
+    describe the dense columns and then the sparse ones. Columns that share a label are summed,
+    which is how a value carries more digits than one float64.
+    """
+
+    rows: int
+    dense: list[Array]
+    labels: tuple[Label, ...]
+    precision: tuple[float, ...]
+    sparse: Sparse = NO_SPARSE
+    weights: Array | None = None  # positive; frequencies are multiplied in
+    extras: dict[str, Any] = field(default_factory=dict)  # per row, by role
+
+    @property
+    def dense_width(self) -> int:
+        return len(self.labels) - self.sparse.width
+
+    @property
+    def count(self) -> int:
+        """The rows that the block stands for."""
+        frequencies = self.extras.get("frequencies")
+        return self.rows if frequencies is None else int(frequencies.sum())
+
+    def addresses(self) -> Array:
+        """For each dense array: address, row step, column step, width and item size."""
+        return np.array(
+            [
+                (a.ctypes.data, a.strides[0], 0, 1, a.itemsize)
+                if a.ndim == 1
+                else (a.ctypes.data, *a.strides, a.shape[1], a.itemsize)
+                for a in self.dense
+            ]
+            or np.zeros((0, 5), np.int64)
+        )
+
+    def take(self, rows: Array | slice) -> Block:
+        """The rows at these positions."""
+        return replace(
+            self,
+            rows=len(range(self.rows)[rows] if isinstance(rows, slice) else rows),
+            dense=[array[rows] for array in self.dense],
+            sparse=Sparse.of(self.sparse.matrix()[rows]) if self.sparse.width else NO_SPARSE,
+            weights=None if self.weights is None else self.weights[rows],
+            extras={role: values[rows] for role, values in self.extras.items()},
+        )
+
+    def positions(self, index: Mapping[Label, int]) -> Array:
+        """Where each column belongs in `index`; -1 if nowhere."""
+        return np.array([index.get(label, -1) for label in self.labels], np.int64)
+
+    def spread(self, origin: Array, positions: Array) -> tuple[Array, Array]:
+        """Share out an origin: (per dense column, what is left for terms with no dense column).
+
+        Only the first column of each label is shifted.
+        """
+        left = np.append(origin, 0.0)
+        shifts = np.zeros(self.dense_width)
+        terms, first = np.unique(positions[: self.dense_width], return_index=True)
+        shifts[first] = left[terms]
+        left[terms] = 0.0
+        return shifts, left[:-1]
+
+    def matrices(
+        self, index: Mapping[Label, int], origin: Array, step: int
+    ) -> Iterator[tuple[slice, Array]]:
+        """`step` rows at a time: the labelled columns less `origin`, as (len(origin), rows)."""
+        positions = self.positions(index)
+        shifts, left = self.spread(origin, positions)
+        addresses, memory = self.addresses(), new_panel(len(shifts))
+        for start in range(0, max(self.rows, 1), step):
+            out = np.zeros((len(origin), min(step, self.rows - start)))
+            _densify(addresses, *self.sparse[:3], start, positions, shifts, memory, out)
+            if left.any():
+                out -= left[:, None]
+            yield slice(start, start + step), out
+
+    def matrix(self, index: Mapping[Label, int], origin: Array) -> Array:
+        return next(self.matrices(index, origin, self.rows or 1))[1]
+
+
+@kernel
+def _densify(
+    addresses: Array,
+    starts: Array,
+    columns: Array,
+    values: Array,
+    first: int,
+    positions: Array,
+    shifts: Array,
+    memory: Array,
+    out: Array,
+) -> None:
+    panel, width, rows = aligned(memory), len(shifts), out.shape[1]
+    for start in range(0, rows, ROWS):
+        count = min(ROWS, rows - start)
+        gather(addresses, first + start, count, panel)
+        for j in range(width):
+            if positions[j] >= 0:
+                to, shift = out[positions[j], start:], shifts[j]
+                for r in range(count):
+                    to[r] += read(panel + j * COLUMN + 8 * r) - shift
+    for row in range(rows if len(starts) else 0):
+        for k in range(starts[first + row], starts[first + row + 1]):
+            if positions[width + columns[k]] >= 0:
+                out[positions[width + columns[k]], row] += values[k]
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    """Stack blocks into one. A column that a block lacks is zero there."""
+    if len(blocks) == 1:
+        return blocks[0]
+    rows = sum(block.rows for block in blocks)
+    dense_labels = dict.fromkeys(x for b in blocks for x in b.labels[: b.dense_width])
+    sparse_labels = dict.fromkeys(x for b in blocks for x in b.labels[b.dense_width :])
+    dense_index = {label: i for i, label in enumerate(dense_labels)}
+    sparse_index = {label: i for i, label in enumerate(sparse_labels)}
+    origin = np.zeros(len(dense_index))
+    dense = np.hstack([block.matrix(dense_index, origin) for block in blocks]).T
+    sparse = NO_SPARSE
+    if sparse_labels:
+        lengths = np.concatenate([np.diff(block.sparse.starts) for block in blocks])
+        columns = [b.positions(sparse_index)[b.dense_width :][b.sparse.columns] for b in blocks]
+        values = np.concatenate([block.sparse.values for block in blocks])
+        starts = np.append(0, np.cumsum(lengths))
+        sparse = Sparse(starts, np.concatenate(columns), values, len(sparse_labels))
+    labels = (*dense_labels, *sparse_labels)
+    weights = [block.weights for block in blocks if block.weights is not None]
+    precision = (max(max(block.precision) for block in blocks),) * len(labels)
+    return Block(
+        rows, [dense], labels, precision, sparse, np.concatenate(weights) if weights else None
+    )

@@ -1,0 +1,241 @@
+"""One pass over a block's rows, into the sums of w·z_i·z_j.
+
+Here z_0 = 1 and z_j = (x_j - origin_j) / 2^exponent_j. A `frame` holds the origins in its first
+row and the exponents in its second; the exponent in column 0 is that of the weights.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from plumbfit.moments import vectors as v
+from plumbfit.moments.block import Block
+from plumbfit.moments.compiled import Array, helper, kernel
+from plumbfit.moments.pairs import add, multiply, shifted
+from plumbfit.moments.panel import COLUMN, ROWS, STEP, address, aligned, gather, new_panel, upcoming
+from plumbfit.moments.tiles import EXACT_SHAPE, PLAIN_SHAPE, add_tile, tile_corners
+from plumbfit.moments.vectors import LANES
+
+ORIGIN, EXPONENT = 0, 1
+EMPTY_EXPONENT = -1000.0  # for a column of zeros; below any other, so that merging ignores it
+_DONE, _RETRY, _NOT_FINITE = range(3)
+_SCALE, _PEAK, _NORM = range(3)  # the rows of `notes`, which has one column per column
+_PADDING = 8  # columns that a tile may reach beyond the last
+
+
+class NotFiniteError(Exception):
+    """A block holds NaN or infinity. Whoever built it knows where, and what that means."""
+
+
+@helper
+def _exponent(peak: float) -> float:
+    return max(float(math.frexp(peak)[1]), EMPTY_EXPONENT) if peak > 0.0 else EMPTY_EXPONENT
+
+
+@helper
+def _choose_origin(column: int, count: int) -> float:
+    """The middle of values that huddle far from zero, such as timestamps; otherwise zero."""
+    least = most = v.read(column)
+    for r in range(1, count):
+        value = v.read(column + 8 * r)
+        least, most = min(least, value), max(most, value)
+        if most - least > abs(most) / 1024:
+            return 0.0
+    return least + (most - least) / 2 if abs(most) < 1e300 else 0.0
+
+
+@helper
+def _prepare(
+    column: int, length: int, origin: float, scale: float, weights: int
+) -> tuple[float, float]:
+    """Shift and scale a panel column. Gives its weighted sum of squares and unscaled peak.
+
+    `weights` is the address of the weight column, or 0.
+    """
+    origins, scales = v.splat(origin), v.splat(scale)
+    squares = other_squares = peak = v.splat(0.0)
+    for at in range(0, length, STEP):
+        moved = v.minus(v.load(column + at), origins)
+        z = v.times(moved, scales)
+        v.store(column + at, z)
+        peak = v.larger(peak, v.magnitude(moved))
+        weighted = z if weights == 0 else v.times(z, v.load(weights + at))
+        squares, other_squares = other_squares, v.times_plus(weighted, z, squares)
+    return v.total(v.plus(squares, other_squares)), v.largest(peak)
+
+
+@helper
+def _review(frame: Array, notes: Array, width: int, exact: bool) -> int:
+    """Check that every subtraction was exact and no square left the range; if not, adjust."""
+    outcome = _DONE
+    for j in range(1, width):
+        peak, origin = notes[_PEAK, j], abs(frame[ORIGIN, j])
+        if math.isinf(peak):
+            return _NOT_FINITE
+        frame[EXPONENT, j] = _exponent(max(peak, origin))
+        if exact and origin != 0.0 and peak > origin / 2:  # beyond Sterbenz's lemma
+            frame[ORIGIN, j], outcome = 0.0, _RETRY
+        elif peak != 0.0 and not 1e-60 < peak * notes[_SCALE, j] < 1e60:
+            notes[_SCALE, j], outcome = shifted(1.0, -_exponent(peak)), _RETRY
+    return outcome
+
+
+@kernel
+def _dense_sums(
+    addresses: Array,
+    rows: int,
+    width: int,
+    weights: Array | None,
+    plain: bool | None,
+    corners: Array,
+    memory: Array,
+    sums: Array,
+    frame: Array,
+) -> bool:
+    """Fill the first `width` rows and columns of `sums` and `frame`. False if not all finite.
+
+    `weights` and `plain` are None or not, so that each case compiles to its own loop.
+    """
+    panel = aligned(memory)
+    height, breadth = EXACT_SHAPE if plain is None else PLAIN_SHAPE
+    cells = height * breadth
+    tile_size = 2 * cells if plain is None else cells
+    tiles = np.zeros((len(corners), tile_size))
+    notes = np.zeros((3, width + _PADDING))
+    ahead = np.zeros((1, width), np.int64)[0]
+    weight_column = 0 if weights is None else panel + (width + _PADDING + LANES) * COLUMN
+    norms = address(notes[_NORM])
+    for j in range(width):
+        notes[_SCALE, j] = 1.0
+
+    outcome, choosing = _RETRY, plain is None
+    while outcome == _RETRY:
+        for start in range(0, rows, ROWS):
+            count = min(ROWS, rows - start)
+            length = (8 * count + STEP - 1) & -STEP
+            gather(addresses, start, count, panel + COLUMN)
+            upcoming(addresses, start + ROWS, ahead)
+            if start == 0 or count < ROWS:
+                for r in range(length // 8):
+                    v.write(panel + 8 * r, 1.0 if r < count else 0.0)
+            if weights is not None:
+                scale = shifted(1.0, -frame[EXPONENT, 0])
+                for r in range(count):
+                    v.write(weight_column + 8 * r, weights[start + r] * scale)
+            for j in range(width):
+                column = panel + j * COLUMN
+                if j > 0:
+                    if choosing:
+                        frame[ORIGIN, j] = _choose_origin(column, count)
+                    for r in range(count, length // 8):  # padding, which the shift turns to zero
+                        v.write(column + 8 * r, frame[ORIGIN, j])
+                squares, peak = _prepare(
+                    column, length, frame[ORIGIN, j], notes[_SCALE, j], weight_column
+                )
+                # By Cauchy-Schwarz, no partial sum then exceeds a quarter of its offset.
+                notes[_NORM, j] = 2.0 * math.sqrt(squares)
+                notes[_PEAK, j] = max(notes[_PEAK, j], peak)
+                if math.isnan(squares):
+                    return False
+            choosing = False
+            for t in range(len(corners)):
+                out = address(tiles) + 8 * t * tile_size
+                wanted = ahead[t] if t < width - 1 else panel
+                i, j = corners[t, 0], corners[t, 1]
+                add_tile((out, panel, i, j, length, wanted, weight_column, norms), weights, plain)
+        outcome = _review(frame, notes, width, plain is None)
+        if outcome == _RETRY:
+            for t in range(len(corners)):
+                for cell in range(tile_size):
+                    tiles[t, cell] = 0.0
+            for j in range(width):
+                notes[_PEAK, j] = 0.0
+    if outcome == _NOT_FINITE:
+        return False
+
+    for j in range(1, width):
+        notes[_SCALE, j] = shifted(1.0 / notes[_SCALE, j], -frame[EXPONENT, j])
+    for t in range(len(corners)):
+        for cell in range(tile_size):
+            i, j = corners[t, 0] + cell % cells // breadth, corners[t, 1] + cell % breadth
+            if i <= j < width:
+                value = tiles[t, cell] * notes[_SCALE, i] * notes[_SCALE, j]
+                sums[cell // cells, i, j] = sums[cell // cells, j, i] = value
+    return True
+
+
+@kernel
+def _sparse_sums(
+    addresses: Array,
+    starts: Array,
+    columns: Array,
+    values: Array,
+    weights: Array,
+    width: int,
+    memory: Array,
+    sums: Array,
+    frame: Array,
+) -> bool:
+    """Fill the rest of `sums` and `frame`, after the dense columns. `weights` may be empty."""
+    panel, rows, full_width = aligned(memory), len(starts) - 1, frame.shape[1]
+    scales, dense = np.zeros(full_width), np.zeros(width)
+    for k in range(len(values)):
+        if not math.isfinite(values[k]):
+            return False
+        scales[width + columns[k]] = max(scales[width + columns[k]], abs(values[k]))
+    for j in range(full_width):
+        if j >= width:
+            frame[EXPONENT, j] = _exponent(scales[j])
+        scales[j] = shifted(1.0, -frame[EXPONENT, j])
+    dense[0] = 1.0
+    for row in range(rows):
+        if row % ROWS == 0:
+            gather(addresses, row, min(ROWS, rows - row), panel + COLUMN)
+        for j in range(1, width):
+            dense[j] = (v.read(panel + j * COLUMN + 8 * (row % ROWS)) - frame[ORIGIN, j]) * scales[
+                j
+            ]
+        weight = weights[row] * scales[0] if len(weights) else 1.0
+        for k in range(starts[row], starts[row + 1]):
+            i = width + columns[k]
+            left = multiply((values[k] * scales[i], 0.0), (weight, 0.0))
+            for j in range(width):
+                term = multiply(left, (dense[j], 0.0))
+                sums[0, i, j], sums[1, i, j] = add((sums[0, i, j], sums[1, i, j]), term)
+            for other in range(starts[row], starts[row + 1]):
+                j = width + columns[other]
+                if j <= i:
+                    term = multiply(left, (values[other] * scales[j], 0.0))
+                    sums[0, i, j], sums[1, i, j] = add((sums[0, i, j], sums[1, i, j]), term)
+    for i in range(width, full_width):
+        for j in range(i):
+            sums[0, j, i], sums[1, j, i] = sums[0, i, j], sums[1, i, j]
+    return True
+
+
+def cross_products(block: Block, plain_origin: Array | None = None) -> tuple[Array, Array]:
+    """The (sums, frame) of a block, to about 31 digits.
+
+    With `plain_origin`, one value per dense column, they are taken about it, to about 16 digits.
+    """
+    size, width, weights = len(block.labels) + 1, block.dense_width + 1, block.weights
+    sums, frame = np.zeros((2, size, size)), np.zeros((2, size))
+    plain = None
+    if plain_origin is not None:
+        plain, frame[ORIGIN, 1:width] = True, plain_origin
+    if weights is not None:
+        frame[EXPONENT, 0] = _exponent(float(weights.max(initial=0.0)))
+    addresses, memory = block.addresses(), new_panel(width + _PADDING + 1)
+    corners = tile_corners(width, PLAIN_SHAPE if plain else EXACT_SHAPE)
+    finite = _dense_sums(addresses, block.rows, width, weights, plain, corners, memory, sums, frame)
+    if finite and size > width:
+        starts, columns, values, _ = block.sparse
+        weights = np.zeros(0) if weights is None else weights
+        finite = _sparse_sums(
+            addresses, starts, columns, values, weights, width, memory, sums, frame
+        )
+    if not finite:
+        raise NotFiniteError
+    return sums, frame

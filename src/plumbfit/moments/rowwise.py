@@ -1,0 +1,166 @@
+"""Passes over a block that are linear in its width: fitted values, gradients and row hashes."""
+
+from __future__ import annotations
+
+import math
+import zlib
+
+import numpy as np
+
+from plumbfit.moments import vectors as v
+from plumbfit.moments.block import Block
+from plumbfit.moments.compiled import Array, helper, kernel
+from plumbfit.moments.extended import Extended
+from plumbfit.moments.pairs import lanes_sum_error
+from plumbfit.moments.panel import COLUMN, ROWS, STEP, address, aligned, gather, new_panel, upcoming
+from plumbfit.moments.vectors import LANES
+
+
+@helper
+def combine_columns(
+    panel: int, length: int, shifts: Array, factors: Array, level: float, to: int, ahead: Array
+) -> None:
+    """Write level + Σ factor·(column - shift) at `to`, while prefetching the stretches `ahead`."""
+    for at in range(0, length, STEP):
+        v.store(to + at, v.splat(level))
+    for j in range(len(shifts)):
+        column, shift, factor = panel + j * COLUMN, v.splat(shifts[j]), v.splat(factors[j])
+        for at in range(0, length, STEP):
+            v.prefetch(ahead[j] + at)
+            v.store(
+                to + at, v.times_plus(v.minus(v.load(column + at), shift), factor, v.load(to + at))
+            )
+
+
+@kernel
+def _combine(
+    addresses: Array, shifts: Array, factors: Array, level: float, memory: Array, out: Array
+) -> bool:
+    panel, width = aligned(memory), len(shifts)
+    sums, ahead = panel + (width + LANES) * COLUMN, np.zeros(width, np.int64)
+    finite = True
+    for start in range(0, len(out), ROWS):
+        count = min(ROWS, len(out) - start)
+        gather(addresses, start, count, panel)
+        upcoming(addresses, start + ROWS, ahead)
+        combine_columns(panel, 8 * count, shifts, factors, level, sums, ahead)
+        values = out[start : start + count]
+        for r in range(count):
+            values[r] = v.read(sums + 8 * r)
+            finite &= math.isfinite(values[r])
+    return finite
+
+
+def combine(block: Block, shifts: Array, factors: Array, level: float, out: Array) -> bool:
+    """Fill `out` with level + Σ factor·(column - shift). False if a value is not finite.
+
+    `shifts` covers the dense columns, and `factors` all of them.
+    """
+    width = len(shifts)
+    finite = _combine(block.addresses(), shifts, factors, level, new_panel(width + 1), out)
+    if block.sparse.width:
+        out += block.sparse.matrix() @ factors[width:]
+        return bool(np.isfinite(out).all())
+    return finite
+
+
+@kernel
+def _residual_products(
+    addresses: Array, rows: int, mixture: Array, memory: Array, out: Array
+) -> None:
+    panel, width = aligned(memory), len(mixture)
+    highs, lows = panel + (width + LANES) * COLUMN, panel + (width + LANES + 1) * COLUMN
+    ahead = np.zeros(width, np.int64)
+    zero = v.splat(0.0)
+    for start in range(0, rows, ROWS):
+        count = min(ROWS, rows - start)
+        length = (8 * count + STEP - 1) & -STEP
+        gather(addresses, start, count, panel + COLUMN)
+        upcoming(addresses, start + ROWS, ahead)
+        for r in range(length // 8):
+            v.write(panel + 8 * r, 1.0)
+            v.write(highs + 8 * r, 0.0)
+            v.write(lows + 8 * r, 0.0)
+        for j in range(width):
+            column, factor = panel + j * COLUMN, v.splat(mixture[j])
+            for r in range(count, length // 8):
+                v.write(column + 8 * r, 0.0)
+            for at in range(0, length, STEP):
+                v.prefetch(ahead[j] + at)
+                x, high = v.load(column + at), v.load(highs + at)
+                product = v.times(x, factor)
+                lost = v.plus(
+                    v.times_plus(x, factor, v.minus(zero, product)), lanes_sum_error(high, product)
+                )
+                v.store(highs + at, v.plus(high, product))
+                v.store(lows + at, v.plus(v.load(lows + at), lost))
+        for at in range(0, length, STEP):
+            high, low = v.load(highs + at), v.load(lows + at)
+            v.store(highs + at, v.plus(high, low))
+            v.store(lows + at, lanes_sum_error(high, low))
+        for j in range(width + 1):
+            column = panel + j * COLUMN if j < width else highs
+            to = address(out) + j * STEP
+            high, low = v.load(to), v.load(to + (width + 1) * STEP)
+            for at in range(0, length, STEP):
+                x, residual = v.load(column + at), v.load(highs + at)
+                product = v.times(x, residual)
+                lost = v.times_plus(
+                    x, v.load(lows + at), v.times_plus(x, residual, v.minus(zero, product))
+                )
+                low = v.plus(low, v.plus(lost, lanes_sum_error(high, product)))
+                high = v.plus(high, product)
+            v.store(to, v.plus(high, low))
+            v.store(to + (width + 1) * STEP, lanes_sum_error(high, low))
+
+
+def residual_products(block: Block, mixture: Array) -> Extended:
+    """With r = [1 columns]·mixture: the dot products of r with 1, each column, and r itself.
+
+    For a dense, unweighted block. All but the last carry about 30 digits.
+    """
+    out = np.zeros((2, len(mixture) + 1, LANES))
+    _residual_products(block.addresses(), block.rows, mixture, new_panel(len(mixture) + 2), out)
+    return Extended(out) @ np.ones(LANES)
+
+
+@helper
+def _scrambled(value: float, salt: np.uint64) -> np.uint64:
+    """SplitMix64's finaliser. A zero adds nothing, so sparse and dense storage hash alike."""
+    bits = np.float64(value).view(np.uint64) + salt
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31)) if value != 0.0 else np.uint64(0)
+
+
+@kernel
+def _hash(
+    addresses: Array,
+    starts: Array,
+    columns: Array,
+    values: Array,
+    salts: Array,
+    width: int,
+    memory: Array,
+    out: Array,
+) -> None:
+    panel = aligned(memory)
+    for start in range(0, len(out), ROWS):
+        hashes = out[start : start + ROWS]
+        gather(addresses, start, len(hashes), panel)
+        for j in range(width):
+            salt = salts[j]
+            for r in range(len(hashes)):
+                hashes[r] += _scrambled(v.read(panel + j * COLUMN + 8 * r), salt)
+    for row in range(len(starts) - 1):
+        for k in range(starts[row], starts[row + 1]):
+            out[row] += _scrambled(values[k], salts[width + columns[k]])
+
+
+def row_hashes(block: Block) -> Array:
+    """A number for each row that depends on its labelled values, and on nothing else."""
+    salts = np.array([zlib.crc32(repr(label).encode()) for label in block.labels], np.uint64)
+    salts *= np.uint64(0x9E3779B97F4A7C15)
+    out, width = np.zeros(block.rows, np.uint64), block.dense_width
+    _hash(block.addresses(), *block.sparse[:3], salts, width, new_panel(width), out)
+    return out

@@ -1,0 +1,104 @@
+"""The moments: all that least squares needs to know of any number of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from plumbfit import limits
+from plumbfit.moments.block import Block, Label
+from plumbfit.moments.compiled import Array, kernel
+from plumbfit.moments.kernel import EMPTY_EXPONENT, EXPONENT, ORIGIN, cross_products
+from plumbfit.moments.pairs import add, multiply, shifted
+
+
+class Moments(NamedTuple):
+    """The weighted cross products of [1 X y], in double-double precision.
+
+    Row and column 0 of `sums` and `frame` belong to the ones; `labels` and `precision` describe
+    the others. `kernel` defines the units.
+    """
+
+    sums: Array  # (2, m, m): highs and lows
+    frame: Array  # (2, m): origins and exponents
+    labels: tuple[Label, ...]
+    precision: tuple[float, ...]  # the relative rounding of each column as it was stored
+    rows: int
+
+    @classmethod
+    def of(cls, block: Block, plain_origin: Array | None = None) -> Moments:
+        sums, frame = cross_products(block, plain_origin)
+        moments = cls(sums, frame, block.labels, block.precision, block.count)
+        return moments if len(set(block.labels)) == len(block.labels) else _summed([moments])
+
+
+def merge(parts: Sequence[Moments]) -> Moments:
+    """The moments of all the parts' rows. A label that a part lacks was zero in its rows."""
+    filled = [part for part in parts if part.rows] or parts[:1]
+    return filled[0] if len(filled) == 1 else _summed(filled)
+
+
+def _summed(parts: Sequence[Moments]) -> Moments:
+    labels = tuple(dict.fromkeys(label for part in parts for label in part.labels))
+    limits.check_terms(sum(isinstance(label, tuple) for label in labels))
+    index = {label: position for position, label in enumerate(labels, 1)}
+    size = len(labels) + 1
+    places = [np.array([0, *map(index.__getitem__, part.labels)]) for part in parts]
+    sums, frame, precision = np.zeros((2, size, size)), np.zeros((2, size)), np.zeros(size)
+    for number, (part, place) in enumerate(zip(parts, places, strict=True)):
+        _widen(frame, part.frame, place, number == 0)
+        np.maximum.at(precision, place[1:], part.precision)
+    for part, place in zip(parts, places, strict=True):
+        _absorb(sums, frame, part.sums, part.frame, place)
+    return Moments(sums, frame, labels, tuple(precision[1:].tolist()), sum(p.rows for p in parts))
+
+
+@kernel
+def _widen(frame: Array, part_frame: Array, place: Array, first: bool) -> None:
+    """Make `frame` suit a part too. An origin survives only while all parts lie close to it."""
+    origins = np.zeros(frame.shape[1])
+    for j in range(len(place) - 1, -1, -1):  # backwards: a label's first column decides
+        origins[place[j]] = part_frame[ORIGIN, j]
+    for k in range(len(origins)):
+        if first:
+            frame[ORIGIN, k], frame[EXPONENT, k] = origins[k], EMPTY_EXPONENT
+        elif abs(origins[k] - frame[ORIGIN, k]) > abs(origins[k]) / 256:
+            frame[ORIGIN, k] = 0.0
+    for j in range(len(place)):
+        frame[EXPONENT, place[j]] = max(frame[EXPONENT, place[j]], part_frame[EXPONENT, j])
+
+
+@kernel
+def _absorb(sums: Array, frame: Array, part: Array, part_frame: Array, place: Array) -> None:
+    """Add a part's sums, restated in `frame`, where each z_j becomes scale_j·z_j + move_j."""
+    size = len(place)
+    weight = shifted(1.0, part_frame[EXPONENT, 0] - frame[EXPONENT, 0])
+    scales, moves, unmet = np.zeros(size), np.zeros(size), np.zeros(frame.shape[1])
+    totals = np.zeros((2, size))  # of each restated column
+    for k in range(len(unmet)):
+        unmet[k] = frame[ORIGIN, k]
+    scales[0] = 1.0
+    for j in range(size):
+        if j > 0:
+            scales[j] = shifted(1.0, part_frame[EXPONENT, j] - frame[EXPONENT, place[j]])
+            moves[j] = shifted(part_frame[ORIGIN, j] - unmet[place[j]], -frame[EXPONENT, place[j]])
+            unmet[place[j]] = 0.0
+        moved = multiply((moves[j], 0.0), (part[0, 0, 0], part[1, 0, 0]))
+        totals[0, j], totals[1, j] = add(
+            (part[0, 0, j] * scales[j], part[1, 0, j] * scales[j]), moved
+        )
+    for i in range(size):
+        own_total = part[0, 0, i] * scales[i], part[1, 0, i] * scales[i]
+        for j in range(size):
+            scale = scales[i] * scales[j]
+            value = part[0, i, j] * scale, part[1, i, j] * scale
+            if moves[i] != 0.0 or moves[j] != 0.0:
+                value = add(value, multiply((moves[i], 0.0), (totals[0, j], totals[1, j])))
+                value = add(value, multiply((moves[j], 0.0), own_total))
+            if value[0] != 0.0:
+                a, b = place[i], place[j]
+                sums[0, a, b], sums[1, a, b] = add(
+                    (sums[0, a, b], sums[1, a, b]), (value[0] * weight, value[1] * weight)
+                )

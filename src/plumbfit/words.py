@@ -1,0 +1,36 @@
+"""Helpers for putting users' names and values into messages."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+
+_DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        character.encode("unicode_escape").decode()
+        if unicodedata.category(character) in {"Cc", "Cs", "Zl", "Zp"}
+        or character in _DIRECTION_MARKS
+        else character
+        for character in text
+    )
+
+
+def quoted(value: object) -> str:
+    text = printable(str(value))
+    return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
+
+
+def listed(values: Iterable[object], most: int = 8) -> str:
+    items = list(values)
+    shown = ", ".join(quoted(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
