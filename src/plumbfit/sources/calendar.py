@@ -1,0 +1,116 @@
+"""How people spell dates and times. Nothing here consults the machine's time zone."""
+
+from __future__ import annotations
+
+import datetime
+import re
+import unicodedata
+from typing import NamedTuple
+
+NANOSECONDS_PER_DAY = 86_400 * 10**9
+ISO_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?P<zone>Z|[+-]\d\d:?\d\d)?)?"
+)
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4])
+}
+_CLOCK = re.compile(
+    r"(?:^|,? +|T)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
+    r"(?: ?(?P<half>[AP])M)?(?: ?(?:Z|UTC|GMT|(?P<zone>[+-]\d\d):?(?P<zone_minutes>\d\d)?))?$",
+    re.I,
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY, _NAME, _YEAR = (
+    r"(?P<day>\d\d?)(?:st|nd|rd|th)?",
+    r"(?P<name>[^\W\d_]{3,})\.?",
+    r"(?P<year>\d{4}|\d\d)",
+)
+_SPELLINGS = [
+    re.compile(pattern, re.I)
+    for pattern in (
+        r"(?P<year>\d{4})[-/.年년] ?(?P<month>\d\d?)[-/.月월] ?(?P<day>\d\d?)[.日일]?",
+        r"(?P<year>[12]\d{3})[-/](?P<month>\d\d)",
+        r"(?P<month>\d\d)/(?P<year>[12]\d{3})",
+        rf"(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?{_YEAR}",
+        rf"{_WEEKDAY}{_DAY}\.?[- /]?{_NAME},?[- /]?{_YEAR}",
+        rf"{_WEEKDAY}{_NAME}[- ]{_DAY},?[- ]{_YEAR}",
+        rf"(?P<year>\d{{4}})[- ]{_NAME}[- ]{_DAY}",
+        rf"{_NAME}[- ](?P<year>[12]\d{{3}})",
+    )
+]
+_EPOCH = datetime.date(1970, 1, 1).toordinal()
+
+
+class Instant(NamedTuple):
+    """A cell's day number if days come first, and if months do; None where that is impossible."""
+
+    day_first: int | None
+    month_first: int | None
+    nanoseconds: int = 0
+    problem: str = ""  # why something that looks like a date cannot be read
+
+    @property
+    def proves(self) -> str | None:
+        return "day" if self.month_first is None else "month" if self.day_first is None else None
+
+    @property
+    def ambiguous(self) -> bool:
+        return self.proves is None and self.day_first != self.month_first
+
+
+def _day_number(year: int, month: int, day: int) -> int | None:
+    try:
+        return datetime.date(year, month, day).toordinal() - _EPOCH
+    except ValueError:
+        return None
+
+
+def _nanoseconds(clock: re.Match[str]) -> int:
+    hour = int(clock["hour"])
+    if clock["half"]:
+        hour = hour % 12 + 12 * (clock["half"].upper() == "P")
+    minutes = 60 * hour + int(clock["minute"])
+    if zone := clock["zone"]:
+        minutes -= 60 * int(zone) + int(zone[0] + (clock["zone_minutes"] or "0"))
+    seconds = 60 * minutes + int(clock["second"] or 0)
+    return seconds * 10**9 + int((clock["fraction"] or "").ljust(9, "0"))
+
+
+def parse_instant(cell: str) -> Instant | None:
+    """Read a trimmed cell as a date, a time of day or both. None if it looks like neither."""
+    if len(cell) > 80:
+        return None
+    cell, nanoseconds = unicodedata.normalize("NFKC", cell), 0
+    if clock := _CLOCK.search(cell):
+        cell, nanoseconds = cell[: clock.start()], _nanoseconds(clock)
+        if not cell:
+            return Instant(0, 0, nanoseconds)
+    match = next(filter(None, (spelling.fullmatch(cell) for spelling in _SPELLINGS)), None)
+    if match is None:
+        if any(_SPELLINGS[i].match(cell) for i in (0, 3)) and ":" in cell:
+            return Instant(0, 0, problem="whose time of day or time zone is not understood")
+        return None
+    parts = match.groupdict()
+    year = int(parts["year"]) + (2000 if len(parts["year"]) == 2 else 0)
+    if "first" in parts:
+        first, second = int(parts["first"]), int(parts["second"])
+        days = _day_number(year, second, first), _day_number(year, first, second)
+    else:
+        month = _MONTHS.get(parts["name"].lower()) if "name" in parts else int(parts["month"])
+        if month is None:
+            dated = "day" in parts and len(parts["year"]) == 4
+            return Instant(0, 0, problem="whose month is not an English name") if dated else None
+        day = _day_number(year, month, int(parts.get("day", 1)))
+        days = day, day
+    if days == (None, None):
+        return None
+    if len(parts["year"]) == 2:
+        return Instant(0, 0, problem="whose year has only two digits")
+    return Instant(*days, nanoseconds)

@@ -1,0 +1,204 @@
+"""The two forms that every column takes, and how NumPy and Arrow arrays become them."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from plumbfit.moments.compiled import Array
+from plumbfit.moments.extended import Extended
+
+FLOAT64_PRECISION = 2.0**-52
+_PRECISION_BY_SIZE = {2: 2.0**-10, 4: 2.0**-23}
+_TICKS_PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400_000, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+
+
+@dataclass(slots=True)
+class Numbers:
+    """Float64 or float32 values, with NaN for missing. Times count days from 1970-01-01."""
+
+    values: Array
+    low: Array | None = None  # the digits that one float64 cannot hold
+    precision: float = FLOAT64_PRECISION
+    is_time: bool = False
+    unit: str = ""
+
+    @classmethod
+    def exactly(cls, values: Extended, is_time: bool = False) -> Numbers:
+        low = np.nan_to_num(values.parts[1], copy=False)
+        return cls(values.high, low if low.any() else None, 0.0, is_time)
+
+    def missing(self) -> Array:
+        missing: Array = np.isnan(self.values)
+        return missing
+
+    def without(self, missing: Array) -> Numbers:
+        return (
+            replace(self, values=np.where(missing, np.nan, self.values)) if missing.any() else self
+        )
+
+    def take(self, rows: Array) -> Numbers:
+        return replace(
+            self, values=self.values[rows], low=None if self.low is None else self.low[rows]
+        )
+
+
+@dataclass(slots=True)
+class Text:
+    """Each row's position in `labels`, or -1 for missing."""
+
+    codes: Array
+    labels: list[str]
+    categorical: bool = False  # its type says so, whatever the labels look like
+    declared: bool = False  # the labels' order is meant
+
+    @classmethod
+    def of(cls, cells: Iterable[str | None]) -> Text:
+        index: dict[str, int] = {}
+        codes = [-1 if cell is None else index.setdefault(cell, len(index)) for cell in cells]
+        return cls(np.array(codes, np.int64), list(index))
+
+    def missing(self) -> Array:
+        return self.codes < 0
+
+    def take(self, rows: Array) -> Text:
+        return replace(self, codes=self.codes[rows])
+
+    def counts(self) -> Array:
+        return np.bincount(self.codes + 1, minlength=len(self.labels) + 1)[1:]
+
+    def relabelled(self, labels: list[str | None]) -> Text:
+        """With each label replaced; equal ones merge, and None means missing."""
+        if labels == self.labels:
+            return self
+        merged = Text.of(labels)
+        return replace(self, codes=np.append(merged.codes, -1)[self.codes], labels=merged.labels)
+
+
+Column = Numbers | Text
+
+
+def to_column(raw: Any) -> Column:
+    """From a NumPy or Arrow array. Raises TypeError for a type that is none of a model's."""
+    if isinstance(raw, Numbers | Text):
+        return raw
+    return _from_numpy(raw) if isinstance(raw, np.ndarray) else _from_arrow(raw)
+
+
+def to_numbers(array: Array) -> Numbers:
+    """From numbers or booleans of any shape. Float64 and float32 are not copied."""
+    kind, size = array.dtype.kind, array.itemsize
+    if kind == "f" and size <= 8:
+        usable = size >= 4 and array.dtype.isnative
+        values = array if usable else array.astype(np.float64)
+        return Numbers(values, None, _PRECISION_BY_SIZE.get(size, FLOAT64_PRECISION))
+    values = array.astype(np.float64)
+    if kind == "f" or (size == 8 and max(values.max(initial=0), -values.min(initial=0)) >= 2**53):
+        with np.errstate(invalid="ignore"):
+            return Numbers.exactly(Extended.of(array))
+    return Numbers(values, None, 0.0)
+
+
+def _booleans(values: Array) -> Text:
+    return Text(values.astype(np.int64), ["False", "True"], categorical=True)
+
+
+def _days(ticks: Array, per_day: int) -> Numbers:
+    if not (ticks % per_day).any():
+        return Numbers((ticks // per_day).astype(np.float64), None, 0.0, is_time=True)
+    return Numbers.exactly(Extended.of(ticks) / float(per_day), is_time=True)
+
+
+def _from_numpy(array: Array) -> Column:
+    kind = array.dtype.kind
+    if kind in "fiu":
+        return to_numbers(array)
+    if kind == "b":
+        return _booleans(array)
+    if kind in "Mm":
+        unit, multiple = np.datetime_data(array.dtype)
+        if unit not in _TICKS_PER_DAY or multiple != 1:
+            unit = "ns" if unit in {"ns", "ps", "fs", "as"} else "us"
+        missing = np.isnat(array)
+        ticks = array.astype(f"{kind}8[{unit}]").view(np.int64)
+        return _days(np.where(missing, 0, ticks), _TICKS_PER_DAY[unit]).without(missing)
+    if kind in "UT":
+        return Text.of(array.tolist())
+    if kind == "O":
+        return Text.of(map(cell_text, array))
+    raise TypeError(str(array.dtype))
+
+
+def cell_text(cell: Any) -> str | None:
+    """A Python value as a file would spell it; None if it is missing."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None or type(cell).__name__ in {"NAType", "NaTType"}:
+        return None
+    if isinstance(cell, float | np.floating):
+        if cell != cell:
+            return None
+        # In exponent form, so that nobody takes the point for a thousands separator.
+        return str(int(cell)) if float(cell).is_integer() else f"{float(cell):.17e}"
+    if isinstance(cell, datetime.date | datetime.time):
+        return cell.isoformat()
+    return str(cell)
+
+
+def _buffer(array: Any, dtype: Any) -> Array:
+    """An Arrow array's values, in place. Arrow's own conversions would import pandas."""
+    if not len(array):
+        return np.zeros(0, dtype)
+    return np.frombuffer(
+        array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize
+    )
+
+
+def _bits(array: Any, buffer: int) -> Array:
+    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)
+    first, skipped = divmod(array.offset, 8)
+    bits = np.unpackbits(packed[first:], count=skipped + len(array), bitorder="little")
+    return bits[skipped:].view(bool)
+
+
+def _from_arrow(array: Any) -> Column:
+    import pyarrow as pa
+
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    kind, types = array.type, pa.types
+    if types.is_null(kind):
+        return Numbers(np.full(len(array), np.nan))
+    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        return replace(_from_dictionary(array.dictionary_encode()), categorical=False)
+    if types.is_dictionary(kind):
+        return _from_dictionary(array)
+    if types.is_decimal(kind):  # through text, which rounds correctly
+        return _from_arrow(array.cast(pa.string()).cast(pa.float64()))
+    missing = ~_bits(array, 0) if array.null_count else np.zeros(0, bool)
+    if types.is_boolean(kind):
+        flags = _booleans(_bits(array, 1))
+        flags.codes[np.flatnonzero(missing)] = -1
+        return flags
+    if types.is_floating(kind) or types.is_integer(kind):
+        letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+        return to_numbers(_buffer(array, f"{letter}{kind.byte_width}")).without(missing)
+    if types.is_temporal(kind) and not types.is_interval(kind):
+        unit = "D" if types.is_date32(kind) else getattr(kind, "unit", "ms")
+        ticks = _buffer(array, f"i{kind.byte_width}").astype(np.int64)
+        return _days(ticks, _TICKS_PER_DAY[unit]).without(missing)
+    raise TypeError(str(kind))
+
+
+def _from_dictionary(array: Any) -> Text:
+    indices = array.indices
+    codes = _buffer(indices, str(indices.type)).astype(np.int64)
+    if indices.null_count:
+        codes[~_bits(indices, 0)] = -1
+    values = array.dictionary.to_pylist()
+    column = Text(codes, values, categorical=True, declared=array.type.ordered)
+    return column.relabelled([cell_text(value) for value in values])

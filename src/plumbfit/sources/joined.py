@@ -1,0 +1,120 @@
+"""Sources made of other sources: one after another, or with more columns beside."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from plumbfit.errors import InputError
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Reading, Source, Wanted, first_batches
+from plumbfit.sources.memory import is_table, length_of, memory_table, slice_columns
+
+
+class Several(Source):
+    """Tables read one after another, matched by column name. Each is opened when it is reached."""
+
+    def __init__(
+        self, parts: Sequence[Any], open_part: Callable[[Any], Source], rereadable: bool
+    ) -> None:
+        self._first, self._rest, self._open = open_part(parts[0]), parts[1:], open_part
+        self.names, self.name = self._first.names, self._first.name
+        self.rereadable = rereadable
+
+    def _sources(self) -> Iterator[Source]:
+        return chain([self._first], map(self._open, self._rest))
+
+    def head(self, wanted: Wanted) -> list[Batch]:
+        sources = self._sources() if self.rereadable else [self._first]
+        return first_batches(batch for source in sources for batch in source.head(wanted))
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        return (batch for source in self._sources() for batch in source.batches(wanted))
+
+
+class Stream(Source):
+    """An iterator of in-memory tables, which can be read once."""
+
+    rereadable = False
+    name = "the first batch"
+
+    def __init__(self, tables: Iterable[Any], reading: Reading) -> None:
+        self._tables, self._reading = enumerate(tables, 1), reading
+        self._held = []
+        rows = 0
+        for number, table in self._tables:
+            self._held.append(self._open(number, table))
+            rows += self._held[-1].rows
+            if rows >= HEAD_ROWS:
+                break
+        if not self._held:
+            raise InputError(
+                "The iterator gave no tables, so there are no rows. Was it used already?"
+            )
+        self.names = next((table.names for table in self._held if table.names), ())
+
+    def _open(self, number: int, table: Any) -> Any:
+        if not is_table(table):
+            raise InputError(
+                f"Item {number} of the iterator is a {type(table).__name__}. Each must be a table: "
+                "a pandas, Polars or Arrow table, or a dict of columns."
+            )
+        # Batches are read ahead, and a producer may refill the arrays that it has just yielded.
+        if isinstance(table, dict):
+            table = {
+                k: copy.copy(v) if isinstance(v, np.ndarray | list) else v for k, v in table.items()
+            }
+        elif hasattr(table, "copy"):
+            table = table.copy()
+        opened = memory_table(table, self._reading)
+        opened.name = f"batch {number}"
+        return opened
+
+    def _filled(self) -> list[Any]:
+        return [table for table in self._held if table.rows] or self._held[:1]
+
+    def head(self, wanted: Wanted) -> list[Batch]:
+        return [batch for table in self._filled() for batch in table.head(wanted)]
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        later = (self._open(number, table) for number, table in self._tables)
+        for table in chain(self._filled(), (table for table in later if table.rows)):
+            yield from table.batches(wanted)
+
+
+class Beside(Source):
+    """A table with arrays as further columns, which hide any of its own of the same name."""
+
+    def __init__(self, table: Source, arrays: dict[str, Any]) -> None:
+        self._table, self._arrays = table, arrays
+        self.names = [*(name for name in table.names if name not in arrays), *arrays]
+        self.name, self.rereadable, self.in_memory = table.name, table.rereadable, table.in_memory
+
+    def _joined(
+        self, read: Callable[[Wanted], Iterable[Batch]], wanted: Wanted, complete: bool
+    ) -> Iterator[Batch]:
+        arrays = {name: array for name, array in self._arrays.items() if name in wanted}
+        rows = 0
+        for batch in read({name: text for name, text in wanted.items() if name not in arrays}):
+            start, rows = rows, rows + batch.rows
+            if all(length_of(array) >= rows for array in arrays.values()):
+                yield replace(batch, raw=batch.raw | slice_columns(arrays, start, rows))
+        for name, array in arrays.items():
+            if complete and length_of(array) != rows:
+                raise InputError(
+                    f"The length of {name.strip('<>')} is {length_of(array):,}, but {self.name} "
+                    f"has {rows:,} rows. Give one value for each row."
+                )
+
+    def head(self, wanted: Wanted) -> list[Batch]:
+        return list(self._joined(self._table.head, wanted, complete=False))
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        return self._joined(self._table.batches, wanted, complete=True)
+
+    def whole(self, wanted: Wanted) -> Iterator[Batch]:
+        return self._joined(self._table.whole, wanted, complete=True)

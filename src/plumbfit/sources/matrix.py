@@ -1,0 +1,86 @@
+"""Plain arrays and SciPy sparse matrices, as a table with the columns X and y."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from plumbfit.errors import InputError
+from plumbfit.sources.batch import Reading
+from plumbfit.sources.memory import MemoryTable, as_array, length_of, library_of, raw_column
+from plumbfit.words import quoted
+
+FEATURES, TARGETS = "X", "y"
+
+
+def numeric_array(values: Any, name: str) -> Any:
+    """An array of numbers or booleans with one or two dimensions."""
+    array = as_array(values, name)
+    if not 1 <= array.ndim <= 2:
+        raise InputError(f"{name} must have one or two dimensions, but its shape is {array.shape}.")
+    if array.dtype.kind in "fiub":
+        return array
+    if array.dtype.kind not in "OUST":
+        raise InputError(
+            f"{name} has the type {array.dtype}, but arrays must hold real numbers. For dates and "
+            "categories, pass a data frame or a dict of columns."
+        )
+    numbers = np.empty(array.shape)
+    for index, cell in np.ndenumerate(array):
+        try:
+            numbers[index] = np.nan if cell is None else float(cell)
+        except (TypeError, ValueError, OverflowError):
+            column = f", column {index[1]}" if array.ndim == 2 else ""
+            raise InputError(
+                f"{name} holds {quoted(cell)} at row {index[0]:,}{column}, which is not a number. "
+                "Correct it or, for categories, pass a data frame or a dict of columns."
+            ) from None
+    return numbers
+
+
+def feature_matrix(values: Any) -> Any:
+    """X with two dimensions: an array, or a CSR matrix with no repeated entries."""
+    if library_of(values) != "scipy":
+        array = numeric_array(values, "X")
+        return array[:, None] if array.ndim == 1 else array
+    if values.dtype.kind not in "fiub":
+        raise InputError(f"X has the type {values.dtype}, but it must hold real numbers.")
+    matrix = (values.reshape(-1, 1) if values.ndim == 1 else values).tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def target_array(values: Any, several: bool) -> Any:
+    array = numeric_array(values, "y")
+    if array.ndim == 1 or several:
+        return array
+    if array.shape[1] != 1:
+        raise InputError(
+            f"y must be one target, but its shape is {array.shape}. Fit one column at a time."
+        )
+    return array[:, 0]
+
+
+class Matrices(MemoryTable):
+    """X, perhaps y, and arrays that go with their rows."""
+
+    def __init__(self, features: Any, targets: Any, beside: dict[str, Any]) -> None:
+        self.features, self.targets = features, targets
+        arrays = {FEATURES: features} if targets is None else {FEATURES: features, TARGETS: targets}
+        for name, values in beside.items():
+            arrays[name] = raw_column(values, name.strip("<>"))
+        rows = features.shape[0]
+        for name, array in arrays.items():
+            if length_of(array) != rows:
+                raise InputError(
+                    f"X has {rows:,} rows, but the length of {name.strip('<>')} is "
+                    f"{length_of(array):,}. Give one value for each row."
+                )
+        super().__init__(
+            list(arrays), list(arrays.values()).__getitem__, rows, Reading(), "the arrays"
+        )
+        self.width = features.shape[1]
+        self.target_count = 1 if targets is None or targets.ndim == 1 else targets.shape[1]

@@ -1,0 +1,214 @@
+"""Tables that are already in memory: arrays, dicts, and pandas, Polars and Arrow tables."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, cast
+
+import numpy as np
+
+from plumbfit.errors import InputError
+from plumbfit.moments.compiled import Array
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Habits, Reading, Source, Wanted
+from plumbfit.sources.columns import Text, cell_text
+from plumbfit.sources.names import find_columns, tidy
+from plumbfit.words import quoted
+
+_SMALLEST_SLAB, _LARGEST_SLAB = 2**17, 2**20  # numbers
+
+
+def slab_rows(rows: int, width: int) -> int:
+    """Rows per batch. It depends on the shape alone, so the thread count changes no result."""
+    numbers = min(max(rows * width // 16, _SMALLEST_SLAB), _LARGEST_SLAB)
+    most = max(numbers // width, 6 * width)  # a wide slab must outweigh merging its moments
+    if rows <= most:
+        return max(rows, 1)
+    slabs = 2 * -(-rows // (2 * most))
+    return -(-rows // slabs)
+
+
+def library_of(value: object) -> str:
+    """The package that defines a value's type, or the type that it extends."""
+    return _library_of_type(cast(Any, type(value)))
+
+
+@lru_cache(maxsize=256)
+def _library_of_type(value_type: Any) -> str:
+    packages = (kind.__module__.partition(".")[0] for kind in value_type.__mro__)
+    return next((p for p in packages if p in {"pandas", "polars", "pyarrow", "dask", "scipy"}), "")
+
+
+def _sliced(raw: Any, start: int, stop: int) -> Any:
+    return replace(raw, codes=raw.codes[start:stop]) if isinstance(raw, Text) else raw[start:stop]
+
+
+def length_of(raw: Any) -> int:
+    return (
+        len(raw.codes)
+        if isinstance(raw, Text)
+        else int(raw.shape[0] if hasattr(raw, "shape") else len(raw))
+    )
+
+
+def slice_columns(raw: Mapping[str, Any], start: int, stop: int) -> dict[str, Any]:
+    return {name: _sliced(column, start, stop) for name, column in raw.items()}
+
+
+class MemoryTable(Source):
+    """Columns that are fetched when asked for, and sliced without copying."""
+
+    in_memory = True
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        fetch: Callable[[int], Any],
+        rows: int,
+        reading: Reading,
+        name: str = "the table",
+    ) -> None:
+        self.names, self.rows, self.name = names, rows, name
+        self._fetch = fetch
+        self._fetched: dict[int, Any] = {}
+        self._reading = reading
+        self._settled: dict[str, str] = {}
+
+    def _batch(self, wanted: Wanted) -> Batch:
+        raw = {}
+        for name, position in find_columns(self.names, wanted, self.name).items():
+            if position not in self._fetched:
+                self._fetched[position] = self._fetch(position)
+            raw[name] = self._fetched[position]
+        return Batch(
+            raw,
+            self.rows,
+            Habits(self._reading, self.name, settled=self._settled, reread=self.batches),
+        )
+
+    def whole(self, wanted: Wanted) -> Iterator[Batch]:
+        yield self._batch(wanted)
+
+    def head(self, wanted: Wanted) -> list[Batch]:
+        batch = self._batch(wanted)
+        if self.rows <= HEAD_ROWS:
+            return [batch]
+        return [Batch(slice_columns(batch.raw, 0, HEAD_ROWS), HEAD_ROWS, batch.habits)]
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        batch = self._batch(wanted)
+        step = slab_rows(self.rows, sum(map(_numbers_per_row, batch.raw.values())) or 1)
+        if step >= self.rows:
+            yield batch
+            return
+        for start in range(0, self.rows, step):
+            stop = min(start + step, self.rows)
+            yield Batch(slice_columns(batch.raw, start, stop), stop - start, batch.habits, start)
+
+
+def _numbers_per_row(raw: Any) -> int:
+    return int(raw.shape[1]) if getattr(raw, "ndim", 1) == 2 else 1
+
+
+def as_array(values: Any, name: str) -> Array:
+    """Anything array-like as a NumPy array, with masked entries as NaN."""
+    if type(values) is np.ndarray:
+        return values
+    if "numpy.ma" in sys.modules and np.ma.is_masked(values):
+        return np.ma.filled(values.astype(float if values.dtype.kind in "fiub" else object), np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(
+            f"The rows of {name} differ in length. Give every row every value."
+        ) from None
+    # NumPy would turn the numbers, and the NaN, in a list with one word into text.
+    return (
+        np.asarray(values, object)
+        if array.dtype.kind == "U" and isinstance(values, list)
+        else array
+    )
+
+
+def raw_column(values: Any, name: str) -> Any:
+    """One column, in a form that can be sliced and that `to_column` takes."""
+    library = library_of(values)
+    if library == "pandas" and values.ndim == 1:
+        return _from_pandas(values)
+    if library in {"polars", "pyarrow"} and len(getattr(values, "shape", (0,))) == 1:
+        return values.to_arrow() if library == "polars" else values
+    array = as_array(values, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} must be one column of values, but its shape is {array.shape}.")
+    return array
+
+
+def _from_pandas(series: Any) -> Any:
+    if isinstance(series.dtype, np.dtype):
+        return series.to_numpy()
+    values = getattr(series, "array", series)
+    if series.dtype.name == "category":
+        labels = [cell_text(label) for label in values.categories]
+        return Text(values.codes.astype(np.int64), [], categorical=True, declared=True).relabelled(
+            labels
+        )
+    if hasattr(values, "sp_values"):
+        return values.to_dense()
+    if series.dtype.name.startswith("period"):
+        return values.to_timestamp().to_numpy()
+    import pyarrow as pa
+
+    return pa.array(values, from_pandas=True)
+
+
+def is_table(data: object) -> bool:
+    return (
+        isinstance(data, Mapping)
+        or library_of(data) in {"pandas", "polars", "pyarrow"}
+        or bool(isinstance(data, np.ndarray) and data.dtype.names)
+    )
+
+
+def memory_table(data: Any, reading: Reading) -> MemoryTable:
+    """Open anything for which `is_table` holds. A lone series is a table of one column."""
+    library = library_of(data)
+    if hasattr(data, "collect") and library == "polars":
+        data = data.collect()
+    if isinstance(data, np.ndarray):
+        data = {name: data[name] for name in data.dtype.names or ()}
+    elif library and len(getattr(data, "shape", (0,))) == 1:
+        data = {getattr(data, "name", None) or "x": data}
+    if isinstance(data, Mapping):
+        return _from_mapping(data, reading)
+    labels = data.column_names if library == "pyarrow" else list(data.columns)
+
+    def fetch(position: int) -> Any:
+        if library == "pandas":
+            return _from_pandas(
+                data[labels[position]] if data.columns.is_unique else data.iloc[:, position]
+            )
+        return (
+            data.column(position) if library == "pyarrow" else data.to_series(position).to_arrow()
+        )
+
+    return MemoryTable([tidy(str(label)) for label in labels], fetch, len(data), reading)
+
+
+def _from_mapping(data: Mapping[Any, Any], reading: Reading) -> MemoryTable:
+    names = [tidy(str(name)) for name in data]
+    columns = [
+        raw_column([values] if np.isscalar(values) else values, f"Column {quoted(name)}")
+        for name, values in data.items()
+    ]
+    lengths = [length_of(column) for column in columns]
+    for name, length in zip(names, lengths, strict=True):
+        if length != lengths[0]:
+            raise InputError(
+                f"Column {quoted(name)} has {length:,} rows, but {quoted(names[0])} has "
+                f"{lengths[0]:,}. Give every column the same length."
+            )
+    return MemoryTable(names, columns.__getitem__, lengths[0] if lengths else 0, reading)

@@ -1,0 +1,114 @@
+"""Choosing the source for whatever the caller passed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from plumbfit.errors import InputError
+from plumbfit.sources.batch import Reading, Source
+from plumbfit.sources.files import find_files, is_path, signature
+from plumbfit.sources.joined import Beside, Several, Stream
+from plumbfit.sources.matrix import Matrices, feature_matrix, target_array
+from plumbfit.sources.memory import is_table, library_of, memory_table, raw_column
+
+
+@dataclass(frozen=True)
+class OnCluster:
+    """Files for the workers of the active Dask cluster to read."""
+
+    patterns: list[str]
+
+
+def is_distributed(data: Any) -> bool:
+    return isinstance(data, OnCluster) or library_of(data) == "dask"
+
+
+def open_file(found: tuple[str, tuple[int, ...] | None], reading: Reading) -> Source:
+    """Open a path, given with the signature that it had when it was found."""
+    extension = os.path.splitext(found[0])[1].lower()
+    if extension in {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}:
+        from plumbfit.sources.workbook import Workbook
+
+        return Workbook(*found, reading)
+    if reading.sheet is not None:
+        raise InputError("The sheet option is for workbooks, such as .xlsx files.")
+    if extension in {".parquet", ".pq", ".parq"}:
+        from plumbfit.sources.parquet import ParquetFile
+
+        return ParquetFile(*found, reading)
+    from plumbfit.sources.delimited import DelimitedFile
+
+    return DelimitedFile(*found, reading)
+
+
+def paths_in(data: Any) -> list[Any] | None:
+    """The paths or patterns that `data` is; None if it is something else."""
+    given = data if isinstance(data, list | tuple) else [data]
+    return list(given) if given and is_path(given[0]) and all(map(is_path, given)) else None
+
+
+def is_one_shot(data: Any) -> bool:
+    """Whether reading `data` uses it up."""
+    if paths := paths_in(data):
+        return any(signature(os.fspath(path)) is None and not os.path.isdir(path) for path in paths)
+    return isinstance(data, Iterator) or hasattr(data, "read_next_batch")
+
+
+def open_table(data: Any, reading: Reading) -> Source | None:
+    """The source for a table; None if `data` is an array or like one."""
+    if isinstance(data, np.ndarray) and not data.dtype.names:
+        return None
+    if isinstance(data, OnCluster):
+        from plumbfit.sources.partitioned import RemoteFiles
+
+        return RemoteFiles(data.patterns, partial(open_file, reading=reading))
+    if hasattr(data, "map_partitions"):
+        from plumbfit.sources.partitioned import DaskFrame
+
+        return DaskFrame(data, reading)
+    if paths := paths_in(data):
+        files = [(path, signature(path)) for path in find_files(paths)]
+        if len(files) == 1:
+            return open_file(files[0], reading)
+        return Several(files, partial(open_file, reading=reading), all(seen for _, seen in files))
+    if is_one_shot(data):
+        return Stream(data, reading)
+    if is_table(data):
+        return memory_table(data, reading)
+    if (
+        isinstance(data, list | tuple)
+        and data
+        and all(is_table(p) and len(getattr(p, "shape", "2d")) == 2 for p in data)
+    ):
+        return Several(data, partial(memory_table, reading=reading), True)
+    return None
+
+
+def with_columns(table: Source, arrays: dict[str, Any]) -> Source:
+    """A table with arrays beside it."""
+    if not arrays:
+        return table
+    if hasattr(table, "with_columns"):
+        return cast(Source, table.with_columns(arrays))
+    return Beside(
+        table, {name: raw_column(values, name.strip("<>")) for name, values in arrays.items()}
+    )
+
+
+def open_arrays(features: Any, targets: Any, beside: dict[str, Any], several: bool = False) -> Any:
+    """The source for X and y. It has a `width` and a `target_count`."""
+    if library_of(features) == "dask":
+        from plumbfit.sources.partitioned import DaskArrays
+
+        return DaskArrays(features, targets, beside)
+    return Matrices(
+        feature_matrix(features),
+        None if targets is None else target_array(targets, several),
+        beside,
+    )

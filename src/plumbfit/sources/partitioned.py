@@ -1,0 +1,218 @@
+"""Dask collections, and files on a Dask cluster: one task a partition, and a tree of merges."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+
+from plumbfit.errors import InputError
+from plumbfit.moments.threads import one_thread
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Reading, Source, State, Wanted, first_batches
+from plumbfit.sources.files import find_files, signature
+from plumbfit.sources.matrix import FEATURES, TARGETS, Matrices, feature_matrix, target_array
+from plumbfit.sources.memory import library_of, memory_table
+from plumbfit.sources.names import find_columns, tidy
+
+_FAN_IN = 8
+Opener = Callable[[Any, int], Source]  # (a partition's contents, its number)
+
+
+class _Opaque:
+    """Hides a task's function and fixed arguments, which Dask would search for keys and rebuild."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self.function, self.arguments, self.__name__ = function, arguments, function.__name__
+
+    def __call__(self, *parts: Any) -> Any:
+        with one_thread():  # Dask decides how many cores are busy
+            return self.function(*self.arguments, *parts)
+
+
+def _task(function: Callable[..., Any], fixed: Sequence[Any], parts: Iterable[Any]) -> Any:
+    return dask.delayed(_Opaque(function, *fixed), pure=False)(*parts)
+
+
+def _fold_partition(
+    opener: Opener, number: int, wanted: Wanted, work: Any, merge: Any, part: Any
+) -> Any:
+    return opener(part, number).fold(wanted, work, merge)
+
+
+def _merge_states(merge: Any, *states: Any) -> Any:
+    return merge(list(states))
+
+
+def _inspect_partitions(
+    opener: Opener, wanted: Wanted, look: Any, last_try: bool, *parts: Any
+) -> Any:
+    heads = (
+        batch for number, part in enumerate(parts) for batch in opener(part, number).head(wanted)
+    )
+    head = first_batches(heads)
+    return look(head) if last_try or sum(batch.rows for batch in head) >= HEAD_ROWS else None
+
+
+class Partitioned(Source):
+    """Rows that stay where they are. Only the states that `fold` and `inspect` give back travel."""
+
+    opener: Opener
+    meta: Any = None
+
+    def parts(self, wanted: Wanted) -> list[Any]:
+        raise NotImplementedError
+
+    def batches(self, wanted: Wanted) -> Iterator[Batch]:
+        raise InputError("This needs the rows in one process, so it cannot run on Dask data.")
+
+    def inspect(
+        self, wanted: Wanted, look: Callable[[list[Batch]], State], types_suffice: bool
+    ) -> State:
+        if types_suffice and self.meta is not None:
+            head = self.opener(self.meta, 0).head(wanted)
+            if all(
+                getattr(getattr(raw, "dtype", None), "kind", "O") in "fiubM"
+                for raw in head[0].raw.values()
+            ):
+                return look(head)
+        parts, count = self.parts(wanted), 1
+        while True:
+            fixed = self.opener, wanted, look, count >= len(parts)
+            found: State | None = _task(_inspect_partitions, fixed, parts[:count]).compute()
+            if found is not None:
+                return found
+            count *= 4
+
+    def fold(
+        self, wanted: Wanted, work: Callable[[Batch], State], merge: Callable[[list[State]], State]
+    ) -> State:
+        states = [
+            _task(_fold_partition, (self.opener, number, wanted, work, merge), [part])
+            for number, part in enumerate(self.parts(wanted))
+        ]
+        while len(states) > 1:
+            starts = range(0, len(states), _FAN_IN)
+            states = [_task(_merge_states, [merge], states[at : at + _FAN_IN]) for at in starts]
+        state: State = states[0].compute()
+        return state
+
+
+def _open_frame(reading: Reading, frame: Any, number: int) -> Source:
+    table = memory_table(frame, reading)
+    table.name = f"partition {number}"
+    return table
+
+
+class DaskFrame(Partitioned):
+    def __init__(self, frame: Any, reading: Reading) -> None:
+        self.frame = frame if frame.ndim == 2 else frame.to_frame()
+        self.names = [tidy(str(name)) for name in self.frame.columns]
+        self.meta, self.opener = self.frame._meta, partial(_open_frame, reading)
+        self._reading = reading
+
+    def with_columns(self, arrays: dict[str, Any]) -> DaskFrame:
+        if not all(library_of(values) == "dask" for values in arrays.values()):
+            raise InputError(
+                "Beside a Dask data frame, give a column's name or a Dask series, not an array."
+            )
+        return DaskFrame(self.frame.assign(**arrays), self._reading)
+
+    def selected(self, wanted: Wanted) -> Any:
+        positions = sorted(set(find_columns(self.names, wanted, self.name).values()))
+        return self.frame[[self.frame.columns[position] for position in positions]]
+
+    def parts(self, wanted: Wanted) -> list[Any]:
+        return list(self.selected(wanted).to_delayed())
+
+
+def _open_arrays(names: Sequence[str], blocks: Sequence[Any], number: int) -> Source:
+    arrays = dict(zip(names, blocks, strict=True))
+    features, targets = (
+        feature_matrix(arrays.pop(FEATURES)),
+        target_array(arrays.pop(TARGETS), several=False),
+    )
+    table = Matrices(features, targets, arrays)
+    table.name = f"partition {number}"
+    return table
+
+
+def whole_rows(array: Any) -> Any:
+    """A Dask array whose blocks span all its columns."""
+    return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
+
+
+class DaskArrays(Partitioned):
+    target_count = 1
+
+    def __init__(self, features: Any, targets: Any, beside: dict[str, Any]) -> None:
+        import dask.array as da
+
+        features = whole_rows(da.asarray(features))
+        self.width = features.shape[1] if features.ndim == 2 else 1
+        self._arrays = {FEATURES: features}
+        for name, values in {TARGETS: targets, **beside}.items():
+            array = whole_rows(
+                values.to_dask_array() if hasattr(values, "to_dask_array") else da.asarray(values)
+            )
+            known = not np.isnan(array.shape[0] + features.shape[0])
+            if known and array.shape[0] == features.shape[0]:
+                array = array.rechunk({0: features.chunks[0]})
+            elif known or array.numblocks[0] != features.numblocks[0]:
+                raise InputError(
+                    f"X has {features.shape[0]:,} rows, but the length of {name.strip('<>')} is "
+                    f"{array.shape[0]:,}. Give one value for each row, in chunks of known size."
+                )
+            self._arrays[name] = array
+        self.names = list(self._arrays)
+        self.opener = partial(_open_arrays, self.names)
+
+    def with_columns(self, arrays: dict[str, Any]) -> DaskArrays:
+        beside = self._arrays | arrays
+        return DaskArrays(beside.pop(FEATURES), beside.pop(TARGETS), beside)
+
+    def parts(self, wanted: Wanted) -> list[Any]:
+        blocks = (array.to_delayed().ravel() for array in self._arrays.values())
+        return [list(part) for part in zip(*blocks, strict=True)]
+
+
+def _open_file(open_file: Callable[[Any], Source], files: list[Any], _: Any, number: int) -> Source:
+    return open_file(files[number])
+
+
+def _column_names(opener: Opener) -> Sequence[str]:
+    return opener(None, 0).names
+
+
+class RemoteFiles(Partitioned):
+    """Files that the workers read, each as a partition."""
+
+    def __init__(self, patterns: Sequence[Any], open_file: Callable[[Any], Source]) -> None:
+        files = [(os.path.abspath(path), signature(path)) for path in find_files(patterns)]
+        if not all(seen for _, seen in files):
+            raise InputError("Workers cannot read standard input or a pipe. Give them files.")
+        self._count, self.name = len(files), files[0][0]
+        self.opener = partial(_open_file, open_file, files)
+        self.names = _task(_column_names, [self.opener], []).compute()
+
+    def parts(self, wanted: Wanted) -> list[Any]:
+        return [None] * self._count
+
+
+def map_rows(data: Any, function: Callable[[Any], Any]) -> Any:
+    """Lazily apply a function from rows to one float each. Gives a Dask array or series."""
+    if hasattr(data, "map_partitions"):
+        return data.map_partitions(_Opaque(_as_series, function), meta=("prediction", "f8"))
+    array = whole_rows(data)
+    return array.map_blocks(
+        _Opaque(function), drop_axis=list(range(1, array.ndim)), dtype=float, meta=np.zeros(0)
+    )
+
+
+def _as_series(function: Callable[[Any], Any], frame: Any) -> Any:
+    import pandas as pd
+
+    return pd.Series(function(frame), frame.index, name="prediction")

@@ -1,0 +1,65 @@
+"""Spreadsheet workbooks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from plumbfit.errors import InputError
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Reading, Wanted
+from plumbfit.sources.columns import cell_text
+from plumbfit.sources.layout import SAMPLE_ROWS, Row, find_layout
+from plumbfit.sources.names import loose
+from plumbfit.sources.sheet import Sheet
+from plumbfit.words import listed, quoted
+
+
+class Workbook(Sheet):
+    def __init__(self, path: str, first_seen: tuple[int, ...] | None, reading: Reading) -> None:
+        super().__init__(path, first_seen)
+        with self.reading(CalamineError), open(path, "rb") as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+            title, cells = self._sheet(book, reading.sheet)
+        rows = [
+            Row(line, [(cell_text(c) or "").strip() for c in row])
+            for line, row in enumerate(cells, 1)
+        ]
+        margin = min(
+            (next(i for i, c in enumerate(r.cells) if c) for r in rows if any(r.cells)), default=0
+        )
+        rows = [Row(row.line, row.cells[margin:]) for row in rows] if margin else rows
+        # A line break within a cell does not start a new line of the sheet.
+        opening = [Row(r.line, [c.replace("\n", " ") for c in r.cells]) for r in rows[:SAMPLE_ROWS]]
+        layout = find_layout(opening, reading, self.name)
+        if reading.sheet is None and len(book.sheet_names) > 1:
+            layout.notes += (
+                f"Read the sheet {quoted(title)} of {self.name}; the sheet option picks another.",
+            )
+        self._rows = rows[layout.lines_above :]
+        self.settle(layout, reading, delimiter="")
+
+    def _sheet(self, book: Any, wanted: str | int | None) -> tuple[str, list[list[Any]]]:
+        """The sheet with this name or position, or else the first that is not empty."""
+        titles = book.sheet_names
+        if isinstance(wanted, int):
+            chosen = titles[wanted:][:1]
+        else:
+            chosen = [title for title in titles if wanted is None or loose(title) == loose(wanted)]
+        if not chosen:
+            raise InputError(
+                f"{self.name} has no sheet {quoted(wanted)}. Its sheets are {listed(titles)}."
+            )
+        for title in chosen:
+            if cells := book.get_sheet_by_name(title).to_python(skip_empty_area=False):
+                break
+        return title, cells
+
+    def pieces(
+        self, positions: dict[str, int], wanted: Wanted, head: bool
+    ) -> list[Batch | list[Row]]:
+        return (
+            [self._rows[:HEAD_ROWS], []]
+            if head and len(self._rows) > 2 * HEAD_ROWS
+            else [self._rows]
+        )
