@@ -1,0 +1,62 @@
+"""Which levels of each category get a column, so that no two terms span the same thing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from plumbfit import limits
+from plumbfit.design.expressions import Category, Expression, Term
+from plumbfit.errors import InputError
+
+
+class Piece(NamedTuple):
+    """A product of factors. Categories in `complete` keep their base level; others leave it out."""
+
+    factors: Term
+    complete: frozenset[Category] = frozenset()
+
+    @property
+    def categories(self) -> list[Category]:
+        return [factor for factor in self.factors if isinstance(factor, Category)]
+
+    @property
+    def numeric(self) -> list[Expression]:
+        return [factor for factor in self.factors if isinstance(factor, Expression)]
+
+
+def code_terms(terms: Sequence[Term], intercept: bool) -> tuple[Piece, ...]:
+    """The pieces that span all the terms, in formula order.
+
+    A term with categories A and B spans four things: a constant, A, B and A:B, each without base
+    levels. Simpler terms claim what they span first. What remains of each is then put back
+    together, since a constant and A without its base are just A with its base.
+    """
+    spanned: set[frozenset[object]] = {frozenset()} if intercept else set()
+    pieces: dict[Term, list[Piece]] = {}
+    for term in sorted(terms, key=len):
+        whole = Piece(term)
+        categories = whole.categories
+        if len(categories) > limits.CATEGORIES_IN_ONE_TERM:
+            raise InputError(
+                f"A term crosses more categories than the limit of {limits.CATEGORIES_IN_ONE_TERM}."
+            )
+        parts: dict[
+            frozenset[Category], frozenset[Category]
+        ] = {}  # categories -> the complete ones
+        for size in range(len(categories) + 1):
+            for subset in map(frozenset, combinations(categories, size)):
+                if (key := subset.union(whole.numeric)) not in spanned:
+                    spanned.add(key)
+                    parts[subset] = frozenset()
+        limits.check_terms(len(spanned) - 1)
+        for category in categories:
+            for subset in [subset for subset in parts if category not in subset]:
+                if parts.get(subset | {category}) == parts[subset]:
+                    parts[subset | {category}] = parts.pop(subset) | {category}
+        pieces[term] = [
+            Piece(tuple(f for f in term if isinstance(f, Expression) or f in subset), complete)
+            for subset, complete in parts.items()
+        ]
+    return tuple(piece for term in terms for piece in pieces[term])

@@ -1,0 +1,88 @@
+"""The levels of a category: counting them across batches, and putting them in order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from plumbfit import limits
+from plumbfit.design.expressions import Category
+from plumbfit.errors import InputError
+from plumbfit.sources.cells import kind_of
+from plumbfit.sources.columns import Text
+from plumbfit.sources.names import loose
+from plumbfit.sources.numerals import PLAIN, parse_numeral
+from plumbfit.words import listed, quoted
+
+
+class Levels(NamedTuple):
+    rows: dict[str, int]  # by label
+    declared: frozenset[tuple[str, ...]]  # the orders that column types gave
+    typed: bool  # the type said "category", so the labels' looks do not matter
+
+    @classmethod
+    def of(cls, column: Text) -> Levels:
+        rows = {
+            label: n for label, n in zip(column.labels, column.counts().tolist(), strict=True) if n
+        }
+        declared = [tuple(column.labels)] if column.declared else []
+        return cls(rows, frozenset(declared), column.categorical or not rows)
+
+    def ordered(self, category: Category) -> list[str]:
+        """The base level, and then the others in their declared order, or else sorted."""
+        order = max(sorted(self.declared), key=len, default=())
+        agreed = all(
+            list(other) == list(filter(set(other).__contains__, order)) for other in self.declared
+        )
+        if agreed and self.rows.keys() <= set(order):
+            labels = [label for label in order if label in self.rows]
+        else:
+            labels = sorted(self.rows)
+            if all(map(PLAIN.fullmatch, labels)):
+                labels.sort(key=float)
+        if category.base is None:
+            return labels
+        if category.base not in labels:
+            raise InputError(
+                f"The base level {quoted(category.base)} does not occur in column "
+                f"{quoted(category.name)}. Its levels are {listed(labels)}."
+            )
+        return [category.base, *(label for label in labels if label != category.base)]
+
+    def check_plausible(self, name: str) -> None:
+        """Refuse labels that look like a mistake. C(name) skips this."""
+        remedy = "To keep them as they are, write the column as C(...) in the formula."
+        spellings: dict[str, str] = {}
+        for label in sorted(self.rows):
+            other = spellings.setdefault(loose(label).removesuffix(".").removesuffix("。"), label)
+            if other != label:
+                raise InputError(
+                    f"Column {quoted(name)} has the labels {quoted(other)} and {quoted(label)}, "
+                    "which differ only by case, width, spacing or a full stop. Spell them alike. "
+                    f"{remedy}"
+                )
+        if not self.typed and (kind := kind_of(self.rows)) != "category":
+            words = [label for label in self.rows if not parse_numeral(label)]
+            raise InputError(
+                f"Column {quoted(name)} is mostly {kind}s, but its first rows hold "
+                f"{listed(words, 3)}. Correct those, or list them with the missing option. "
+                f"{remedy}"
+            )
+
+
+def check_level_count(name: str, count: int) -> None:
+    if count > limits.CATEGORY_LEVELS:
+        raise InputError(
+            f"Column {quoted(name)} has {count:,} or more different labels; the limit for a "
+            f"category is {limits.CATEGORY_LEVELS:,}. Leave it out, or group its labels."
+        )
+
+
+def merge_levels(name: str, parts: Sequence[Levels]) -> Levels:
+    rows: Counter[str] = Counter()
+    for part in parts:
+        rows.update(part.rows)
+    check_level_count(name, len(rows))
+    declared = frozenset().union(*(part.declared for part in parts))
+    return Levels(dict(rows), declared, all(part.typed for part in parts))

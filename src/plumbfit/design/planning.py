@@ -1,0 +1,194 @@
+"""Making a table's design from a formula and a look at the first rows."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from plumbfit import limits
+from plumbfit.design.base import Values
+from plumbfit.design.formula import Formula, is_formula, parse_formula
+from plumbfit.design.polynomials import choose_centre
+from plumbfit.design.table import Blueprint, TableDesign, column_values
+from plumbfit.errors import InputError
+from plumbfit.moments.extended import Extended
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Source
+from plumbfit.sources.cells import Kind, kind_of, present_cells, read_numbers
+from plumbfit.sources.columns import Numbers
+from plumbfit.sources.names import find_columns, loose, tidy
+from plumbfit.sources.numerals import parse_numeral
+from plumbfit.words import quoted
+
+ALL_OTHERS = "~ ."
+_UNNAMED = re.compile(r"(Unnamed: \d+|__index_level_\d+__|__null_dask_index__)?")
+
+
+class Look(NamedTuple):
+    """What the first rows show of a column."""
+
+    kind: Kind | None  # None if every cell is missing
+    unit: str = ""
+    useless: str = ""  # why a dot should leave it out
+    note: str = ""
+
+
+def names_in(request: str) -> tuple[str, ...]:
+    """The column names that a formula or a bare target spells out."""
+    with suppress(InputError):
+        return parse_formula(request if is_formula(request) else request + ALL_OTHERS).mentioned
+    return ()
+
+
+def _split(request: str, names: Sequence[str]) -> tuple[str, str | None]:
+    """(formula text, target), where a bare target stands on every other column."""
+    known = set(map(loose, names))
+    if loose(request) not in known:
+        if is_formula(request):
+            return request, None
+        if (inner := names_in(request)) and known.issuperset(map(loose, inner)):  # as in log(y)
+            return f"{request} {ALL_OTHERS}", None
+    return ALL_OTHERS, tidy(request)
+
+
+def plan_design(
+    table: Source, request: str, intercept: bool, reserved: Collection[str], centre: bool
+) -> tuple[TableDesign, list[str]]:
+    """The design for a formula or a bare target, with notes. A dot skips `reserved` columns."""
+    text, target = _split(request, table.names)
+    formula = parse_formula(text, (), target)
+    positions = find_columns(table.names, [*formula.mentioned, *reserved], table.name)
+    dot: list[str] = []
+    if formula.has_dot:
+        taken = {positions[name] for name in [*formula.target.columns(), *reserved]}
+        spelled = {position: name for name, position in positions.items()}
+        dot = [spelled.get(at, name) for at, name in enumerate(table.names) if at not in taken]
+        limits.check_terms(len(dot))
+        formula = parse_formula(text, dot, target)
+    wanted = dict.fromkeys(_used(formula), False)
+    looks = table.inspect(
+        wanted, _look_at_columns, types_suffice=not any(map(_UNNAMED.fullmatch, wanted))
+    )
+    unseen = {name: False for name, look in looks.items() if look.kind is None}
+    if unseen and table.rereadable:
+        looks |= table.fold(unseen, _look_at_batch, _first_seen)
+
+    left_out = {
+        name: looks[name].useless for name in dot if name not in formula.mentioned and name in looks
+    }
+    notes = [f"Left out the column {quoted(name)}: {why}." for name, why in left_out.items() if why]
+    if notes:
+        dot = [name for name in dot if not left_out.get(name)]
+        formula = parse_formula(text, dot, target)
+    if formula.has_dot and not formula.terms:
+        raise InputError(
+            " ".join([f"{table.name} has no other column to fit the target on.", *notes])
+        )
+    looks = {name: looks[name] for name in _used(formula)}
+    blueprint = Blueprint(
+        text, target, tuple(dot), intercept and formula.intercept is not False,
+        {name: look.kind or "number" for name, look in looks.items()},
+        {name: look.unit for name, look in looks.items() if look.unit},
+        {},
+    )  # fmt: skip
+    design = TableDesign(blueprint, formula)
+    if not design.pieces and not design.intercept:
+        raise InputError("The formula has no terms and no intercept, so there is nothing to fit.")
+    as_text = design.wanted(with_target=True)
+    notes += [
+        f"Column {quoted(n)} {look.note}."
+        for n, look in looks.items()
+        if look.note and not as_text.get(n, True)
+    ]
+    if centre and design.families:
+        centres = table.inspect(as_text, partial(_centres, design), types_suffice=False)
+        design = TableDesign(blueprint._replace(centres=centres), formula)
+    return design, notes
+
+
+def _used(formula: Formula) -> list[str]:
+    names = [name for term in formula.terms for factor in term for name in factor.columns()]
+    return list(dict.fromkeys([*names, *formula.target.columns()]))
+
+
+def _look_at_columns(head: list[Batch]) -> dict[str, Look]:
+    return {name: _look_at(name, head) for name in head[0].raw}
+
+
+def _look_at_batch(batch: Batch) -> dict[str, Look]:
+    looks = _look_at_columns([batch])
+    return {
+        name: look if look.kind else Look(None, useless="it has no values")
+        for name, look in looks.items()
+    }
+
+
+def _first_seen(parts: list[dict[str, Look]]) -> dict[str, Look]:
+    return {
+        name: next((p[name] for p in parts if p[name].kind), parts[0][name]) for name in parts[0]
+    }
+
+
+def _look_at(name: str, head: list[Batch]) -> Look:
+    counts: Counter[str] = Counter()
+    batches = [batch for batch in head if batch.rows] or head[:1]
+    for batch in batches:
+        column = batch.column(name)
+        if isinstance(column, Numbers):
+            if not batch.rows or not np.isnan(column.values[0]) or not column.missing().all():
+                return Look(
+                    "time" if column.is_time else "number", useless=_row_numbers(name, batch)
+                )
+        elif column.categorical:
+            return Look("category")
+        else:
+            column = present_cells(column, batch)
+            counts.update(dict(zip(column.labels, column.counts().tolist(), strict=True)))
+    counts = +counts
+    if not counts:
+        return Look(None)
+    kind = kind_of(counts)
+    if kind == "category":
+        rows, distinct = counts.total(), len(counts)
+        named = distinct == rows > 3 or (2 * distinct > rows and distinct > 10)
+        return Look(
+            kind, useless="nearly every row has its own label, like an identifier" if named else ""
+        )
+    if kind == "time":
+        return Look(kind)
+    units = Counter(numeral.unit for numeral in map(parse_numeral, counts) if numeral)
+    unit = units.most_common(1)[0][0]
+    note = f"was read as numbers in {quoted(unit)}" if unit else ""
+    if not note and not batches[0].habits.is_text_file:
+        note = "holds text that was read as numbers; C(...) would make it a category"
+    return Look(kind, unit, _row_numbers(name, batches[0]), note)
+
+
+def _row_numbers(name: str, batch: Batch) -> str:
+    if _UNNAMED.fullmatch(name):
+        values = (
+            read_numbers(batch, name, "number").values[:HEAD_ROWS] if batch.rows else np.zeros(0)
+        )
+        if (values == np.round(values)).all():
+            return "it has no name and numbers the rows"
+    return ""
+
+
+def _centres(design: TableDesign, head: list[Batch]) -> dict[int, float]:
+    read: list[Values] = [design.read(batch, with_target=False) for batch in head]
+    centres = {}
+    for first in design.families:
+        base = design.pieces[first].numeric[0]
+        with np.errstate(all="ignore"):
+            parts = [
+                base.evaluate({name: column_values(v, name) for name in base.columns()})
+                for v in read
+            ]
+        if centre := choose_centre(np.concatenate([Extended.of(part).high for part in parts])):
+            centres[first] = centre
+    return centres

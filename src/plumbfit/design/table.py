@@ -1,0 +1,232 @@
+"""The design of a table: a formula, and what each of its columns turned out to be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from itertools import product
+from operator import mul
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plumbfit import limits
+from plumbfit.design.base import TermList, Values
+from plumbfit.design.coding import code_terms
+from plumbfit.design.expressions import Category, Expression, Factor, Term
+from plumbfit.design.formula import Formula, parse_formula
+from plumbfit.design.levels import Levels, check_level_count
+from plumbfit.design.polynomials import expansion, polynomial_families
+from plumbfit.errors import InputError
+from plumbfit.moments.block import NO_SPARSE, TARGET, Block, Label, Sparse
+from plumbfit.moments.compiled import Array
+from plumbfit.moments.extended import Extended
+from plumbfit.sources.batch import Batch, Wanted
+from plumbfit.sources.cells import Kind, read_labels, read_numbers
+from plumbfit.sources.columns import FLOAT64_PRECISION, Text
+from plumbfit.words import quoted
+
+
+class Blueprint(NamedTuple):
+    """All that defines a table's design. Model files store it."""
+
+    text: str  # the formula; with a `target`, only its right side
+    target: str | None
+    dot: tuple[str, ...]
+    intercept: bool
+    kinds: dict[str, Kind]
+    units: dict[str, str]
+    centres: dict[int, float]  # of polynomials, by the piece that is their first power
+
+    def formula(self) -> Formula:
+        return parse_formula(self.text, self.dot, self.target)
+
+
+class TableDesign:
+    allows_missing = True
+
+    def __init__(self, blueprint: Blueprint, formula: Formula) -> None:
+        self.blueprint, self.intercept, self.target = blueprint, blueprint.intercept, formula.target
+        self.target_name = formula.target.title()
+        explicit = {f.name: f for term in formula.terms for f in term if isinstance(f, Category)}
+        terms: dict[frozenset[Factor], Term] = {}
+        for term in formula.terms:
+            factors = tuple(dict.fromkeys(self._resolved(factor, explicit) for factor in term))
+            terms.setdefault(frozenset(factors), factors)
+        self.pieces = code_terms(list(terms.values()), self.intercept)
+        self.width = len(self.pieces)
+        self.categories = list(dict.fromkeys(c for piece in self.pieces for c in piece.categories))
+        numeric = [factor for piece in self.pieces for factor in piece.numeric]
+        self._numeric = list(dict.fromkeys(name for factor in numeric for name in factor.columns()))
+        self.computed = frozenset(
+            name for f in [*numeric, self.target] if f.depth for name in f.columns()
+        )
+        self.inputs = list(
+            dict.fromkeys(n for term in terms.values() for f in term for n in f.columns())
+        )
+        self.families = polynomial_families(self.pieces) if self.intercept else {}
+        self._centred = {
+            piece: (self.pieces[first].numeric[0], centre, power)
+            for first, centre in blueprint.centres.items()
+            for power, piece in enumerate(self.families[first], 1)
+        }
+
+    def _resolved(self, factor: Factor, explicit: Mapping[str, Category]) -> Factor:
+        """A column of labels is a category, and so is any power of it."""
+        name = factor.as_power()[0].name if isinstance(factor, Expression) else None
+        if name is not None and self.blueprint.kinds[name] == "category":
+            return explicit.get(name, Category(name, explicit=False))
+        return factor
+
+    def _numeric_columns(self, with_target: bool) -> Sequence[str]:
+        return [*self._numeric, *self.target.columns()] if with_target else self._numeric
+
+    def wanted(self, with_target: bool) -> Wanted:
+        return dict.fromkeys(self._numeric_columns(with_target), False) | {
+            c.name: True for c in self.categories
+        }
+
+    def read(self, batch: Batch, with_target: bool) -> Values:
+        numbers = {}
+        for name in self._numeric_columns(with_target):
+            numbers[name] = column = read_numbers(batch, name, self.blueprint.kinds[name])
+            if column.unit and column.unit != (unit := self.blueprint.units.get(name, "")):
+                raise InputError(
+                    f"Column {quoted(name)} of {batch.habits.name} is in {quoted(column.unit)}, "
+                    f"where the model has {quoted(unit) if unit else 'plain numbers'}. Use one "
+                    "unit throughout."
+                )
+        return Values(
+            batch.rows, numbers, {c.name: read_labels(batch, c.name) for c in self.categories}
+        )
+
+    def block(self, values: Values, with_target: bool, place: Callable[[int], str] | None) -> Block:
+        dense: list[tuple[Label, Array, float]] = []
+        cells: list[tuple[list[Label], Array, Array, float]] = []
+        jobs = [
+            (number, piece.numeric, piece.categories) for number, piece in enumerate(self.pieces)
+        ]
+        for number, factors, categories in (
+            [*jobs, (TARGET, [self.target], [])] if with_target else jobs
+        ):
+            parts, precision = self._product(number, factors, values)
+            if place and not np.isfinite(parts[0]).all():
+                raise _not_finite(factors, values, int(np.argmin(np.isfinite(parts[0]))), place)
+            if categories:
+                labels, codes = _cells(number, categories, values.labels)
+                cells += [(labels, codes, part, precision) for part in parts]
+            else:
+                dense += [(number, part, precision) for part in parts]
+        sparse = NO_SPARSE
+        if cells:
+            firsts = np.cumsum([0, *(len(cell[0]) for cell in cells)])
+            limits.check_terms(int(firsts[-1]) // 2)
+            columns = np.column_stack(
+                [cell[1] + first for cell, first in zip(cells, firsts, strict=False)]
+            )
+            entries = np.column_stack([cell[2] for cell in cells]).astype(np.float64, copy=False)
+            starts = np.arange(0, columns.size + 1, len(cells))
+            sparse = Sparse(starts, columns.ravel(), entries.ravel(), int(firsts[-1]))
+        return Block(
+            values.rows,
+            [column[1] for column in dense],
+            (*(column[0] for column in dense), *(label for cell in cells for label in cell[0])),
+            (*(column[2] for column in dense), *(cell[3] for cell in cells for _ in cell[0])),
+            sparse,
+        )
+
+    def _product(
+        self, number: int, factors: list[Expression], values: Values
+    ) -> tuple[list[Array], float]:
+        """A piece's numeric part, as one or two arrays that sum to it, and its precision."""
+        if not factors:
+            return [np.ones(values.rows)], 0.0
+        if len(factors) == 1 and factors[0].name is not None and number not in self._centred:
+            column = values.numbers[factors[0].name]
+            return [column.values] if column.low is None else [
+                column.values,
+                column.low,
+            ], column.precision
+        names = [name for factor in factors for name in factor.columns()]
+        columns = {name: column_values(values, name) for name in names}
+        with np.errstate(all="ignore"):
+            if number in self._centred:
+                base, centre, power = self._centred[number]
+                result = (Extended.of(base.evaluate(columns)) - centre) ** power
+            else:
+                result = reduce(mul, (factor.evaluate(columns) for factor in factors))
+        precision = max(FLOAT64_PRECISION, *(values.numbers[name].precision for name in names))
+        if not isinstance(result, Extended):
+            return [result], precision
+        return list(result.parts) if result.parts[1].any() else [result.high], precision
+
+    def terms(self, levels: Mapping[str, Levels]) -> TermList:
+        ordered = {
+            category: levels[category.name].ordered(category) for category in self.categories
+        }
+        labels: list[Label] = []
+        names = []
+        for number, piece in enumerate(self.pieces):
+            choices = [ordered[c][0 if c in piece.complete else 1 :] for c in piece.categories]
+            limits.check_terms(len(labels) + math.prod(map(len, choices)))
+            for backwards in product(*choices[::-1]):  # the first category varies fastest
+                chosen = dict(zip(piece.categories, backwards[::-1], strict=True))
+                labels.append((number, *chosen.values()) if chosen else number)
+                names.append(":".join(
+                    f.title() if isinstance(f, Expression)
+                    else f"{f.name}[{'' if f in piece.complete else 'T.'}{chosen[f]}]"
+                    for f in piece.factors
+                ))  # fmt: skip
+        return TermList((*labels, TARGET), tuple(names))
+
+    def basis(self, terms: TermList) -> Extended | None:
+        if not self.blueprint.centres:
+            return None
+        polynomials = [
+            (centre, [terms.labels.index(piece) for piece in self.families[first]])
+            for first, centre in self.blueprint.centres.items()
+        ]
+        return expansion(len(terms.labels), polynomials)
+
+
+def column_values(values: Values, name: str) -> Any:
+    column = values.numbers[name]
+    return column.values if column.low is None else Extended(np.stack([column.values, column.low]))
+
+
+def _cells(
+    number: int, categories: list[Category], columns: Mapping[str, Text]
+) -> tuple[list[Label], Array]:
+    """The combinations of levels that occur, and which one each row has."""
+    cells: list[tuple[Any, ...]] = [(number,)]
+    codes = None
+    for category in categories:
+        column = columns[category.name]
+        if codes is None:
+            counts = column.counts()
+            present = np.flatnonzero(counts)
+            check_level_count(category.name, len(present))
+            codes = column.codes if counts.all() else (np.cumsum(counts > 0) - 1)[column.codes]
+        else:
+            present, codes = np.unique(
+                codes * len(column.labels) + column.codes, return_inverse=True
+            )
+            limits.check_terms(len(present))
+        pairs = (divmod(code, len(column.labels)) for code in present.tolist())
+        cells = [(*cells[cell], column.labels[level]) for cell, level in pairs]
+    assert codes is not None
+    return list(cells), codes
+
+
+def _not_finite(
+    factors: list[Expression], values: Values, row: int, place: Callable[[int], str]
+) -> InputError:
+    inputs = {
+        name: values.numbers[name].values[row] for factor in factors for name in factor.columns()
+    }
+    where = ", ".join(f"{quoted(name)} is {value:g}" for name, value in inputs.items())
+    return InputError(
+        f"The term {quoted(':'.join(factor.title() for factor in factors))} is infinite or "
+        f"undefined at {place(row)}, where {where}. Leave out such rows, or change the term."
+    )
