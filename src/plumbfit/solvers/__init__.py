@@ -1,0 +1,1 @@
+"""One file per method. None of them knows about files or frames."""
