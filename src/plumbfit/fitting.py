@@ -1,0 +1,100 @@
+"""`fit`: source, design, moments, solver, model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from plumbfit.errors import InputError
+from plumbfit.model.model import Model, announced
+from plumbfit.pipeline.inputs import new_inputs
+from plumbfit.pipeline.options import Options, checked_flag, checked_options, checked_reading
+from plumbfit.pipeline.roles import split_roles
+from plumbfit.pipeline.training import train
+from plumbfit.solvers.base import Method
+from plumbfit.solvers.penalties import Penalty
+from plumbfit.sources.opening import is_distributed, is_one_shot, with_columns
+
+
+def fit(
+    data: Any,
+    y: Any = None,
+    *,
+    method: str | Method = "exact",
+    intercept: bool = True,
+    weights: Any = None,
+    frequencies: Any = None,
+    cov: str = "classical",
+    cluster: Any = None,
+    penalty: Penalty | str | None = None,
+    positive: bool = False,
+    missing: Any = None,
+    encoding: str | None = None,
+    columns: Any = None,
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+) -> Model:
+    """Fit y = Xw + b by least squares.
+
+    `data` is an array X with an array `y`, or a table with a formula, a target's name or a series.
+    A table is a path, a glob or list of paths, a pandas, Polars, Arrow or Dask table, a dict of
+    columns, or an iterator of in-memory tables.
+
+    Args:
+        method: "exact", "gd", "sgd", "tls", or a configured `GradientDescent`, `SGD` or
+            `TotalLeastSquares`.
+        intercept: whether to fit b.
+        weights: precision weights, as an array or a column's name. Weight 0 leaves a row out.
+        frequencies: the same, but each row stands for that many identical rows.
+        cov: "classical", or "HC0" to "HC3" for standard errors that allow unequal noise.
+        cluster: an array or a column's name, for cluster-robust standard errors (CR1).
+        penalty: `Ridge`, `Lasso` or `ElasticNet`.
+        positive: keep the coefficients non-negative.
+        missing: the cells that count as missing, in place of NA, ? and the like.
+        encoding: of a text file, if it is not UTF-8.
+        columns: names for a file that has no header.
+        sheet: a worksheet's name or position.
+        decimal, dayfirst: the decimal mark and the order of dates, where a file does not show them.
+
+    Raises:
+        InputError: the data, formula or options cannot be used as given.
+        FitError: the method has no answer for this data.
+    """
+    options = checked_options(method, penalty, positive, cov, cluster is not None)
+    reading = checked_reading(missing, encoding, columns, sheet, decimal, dayfirst)
+    given = {"weights": weights, "frequencies": frequencies, "cluster": cluster}
+    roles, arrays = split_roles(given | options.method.per_row(one_feature=False))
+    _check_feasible(options._replace(roles=roles), data)
+    inputs = new_inputs(
+        data,
+        y,
+        checked_flag(intercept, "intercept"),
+        roles.values(),
+        arrays,
+        reading,
+        options.is_plain,
+    )
+    if per_row := options.method.per_row(one_feature=inputs.design.width == 1):
+        names, late_arrays = split_roles(per_row)
+        late_arrays = {name: array for name, array in late_arrays.items() if name not in arrays}
+        inputs, roles = (
+            inputs._replace(source=with_columns(inputs.source, late_arrays)),
+            roles | names,
+        )
+        options = options._replace(method=replace(options.method, **names))
+        _check_feasible(options._replace(roles=roles), data)
+    return announced(train(inputs, options._replace(roles=roles, missing=reading.missing)))
+
+
+def _check_feasible(options: Options, data: Any) -> None:
+    need = options.second_pass()
+    if need and is_one_shot(data):
+        raise InputError(
+            f"{need} needs a second pass over the rows, but an iterator or a pipe can be read "
+            "only once. Pass a file, a table or a list of tables."
+        )
+    if options.method.steps_through_rows and is_distributed(data):
+        raise InputError(
+            f'{need} steps through the rows in turn, so it cannot run on Dask. Use method="gd".'
+        )

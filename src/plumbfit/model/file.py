@@ -1,0 +1,102 @@
+"""The model file: versioned JSON with no rows and no code. docs/model-file.md describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import zlib
+from typing import Any
+
+from plumbfit import limits
+from plumbfit.errors import InputError, MissingFileError
+from plumbfit.model.records import from_record, to_record
+from plumbfit.output import replacing
+from plumbfit.pipeline.fitted import Fitted
+from plumbfit.words import printable, quoted
+
+FORMAT, VERSION = "plumbfit-model", 1
+_TABLE_NAME = re.compile(r"\.(csv|tsv|data?|parquet|xlsx?|gz)$", re.I)
+
+
+def checksum(record: dict[str, Any]) -> int:
+    """Of the contents, so that reformatting the JSON does no harm."""
+    return zlib.crc32(json.dumps(record, sort_keys=True, separators=(",", ":")).encode())
+
+
+def dumps(fitted: Fitted) -> bytes:
+    record = {"format": FORMAT, "version": VERSION, **to_record(fitted)}
+    entries = {**record, "checksum": checksum(record)}.items()
+    lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in entries)
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+    if os.path.exists(path) and _TABLE_NAME.search(os.fspath(path)):
+        raise InputError(
+            f"{quoted(path)} looks like a table, so it was not overwritten. Use a .json name."
+        )
+    text = dumps(fitted)
+    _check_size(len(text), quoted(path))
+    with replacing(path) as stream:
+        stream.write(text)
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > limits.MODEL_FILE_BYTES:
+        raise InputError(
+            f"{name} is larger than the limit for a model file, "
+            f"{limits.MODEL_FILE_BYTES // 2**20:,} MiB."
+        )
+
+
+def read(path: str | os.PathLike[str]) -> Fitted:
+    name = quoted(path)
+    try:
+        with open(os.path.expanduser(path), "rb") as stream:
+            _check_size(os.fstat(stream.fileno()).st_size, name)
+            text = bytearray(stream.read(64))
+            # A data file given by mistake is refused before the rest is read.
+            while b"{" in text[:64] and (more := stream.read(2**24)):
+                text += more
+                _check_size(len(text), name)
+    except FileNotFoundError:
+        raise MissingFileError(
+            f"No such model file: {name}. Check the name and the folder."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+    return loads(text, name)
+
+
+def loads(text: bytes | bytearray, name: str) -> Fitted:
+    remedy = "Restore it from a copy, or fit and save the model again."
+    try:
+        record = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not a model file, or is damaged: {error}. {remedy}") from None
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise InputError(
+            f"{name} is not a plumbfit model file. Those are written by save() and --save."
+        )
+    if record.get("version") != VERSION:
+        raise InputError(
+            f"{name} has the format version {quoted(record.get('version'))}, but this plumbfit "
+            f"reads version {VERSION}. Upgrade plumbfit to open it."
+        )
+    try:
+        if record.pop("checksum") != checksum(record):
+            raise ValueError("its checksum does not match")
+        return from_record(record)
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(
+            f"The model file {name} is damaged: {printable(cause)[:300]}. {remedy}"
+        ) from None

@@ -1,0 +1,107 @@
+"""A fit's results as plain values: what `to_dict` and `--json` give, and what the summary shows."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from plumbfit.design.table import TableDesign
+from plumbfit.model.inference import Inference
+from plumbfit.pipeline.fitted import Fitted
+from plumbfit.words import counted, listed
+
+_COLLINEAR_VIF = 10.0
+
+
+def _plain(value: Any) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _count(value: float | None) -> int | None:
+    return None if _plain(value) is None else int(value or 0)
+
+
+def results(fitted: Fitted, inference: Inference) -> dict[str, Any]:
+    design, options, solution = fitted.design, fitted.options, fitted.solution
+    figures, names = solution.figures, fitted.terms.names
+    lower, upper = inference.conf_int(0.95).T
+    columns = {
+        "estimate": inference.estimates,
+        "stderr": inference.stderr,
+        "t": inference.t_values,
+        "p": inference.p_values,
+        "lower": lower,
+        "upper": upper,
+        "vif": np.append(np.nan, inference.vif),
+    }
+    terms = [
+        {"name": name} | {key: _plain(column[position]) for key, column in columns.items()}
+        for position, name in enumerate(["Intercept", *names])
+        if position or design.intercept
+    ]
+    return {
+        "target": design.target_name,
+        "method": options.method.name,
+        "n_rows": fitted.scatter.moments.rows,
+        "n_dropped": fitted.tally.census.dropped,
+        "cost": _plain(fitted.scatter.cost(inference.squares)),
+        "rss": _plain(inference.rss),
+        "r_squared": _plain(inference.r_squared),
+        "r_squared_centred": inference.centred,
+        "adj_r_squared": _plain(inference.adj_r_squared),
+        "f_statistic": _plain(inference.f_statistic),
+        "f_p_value": _plain(inference.f_p_value) if solution.errors else None,
+        "df_model": inference.df_model if solution.errors else None,
+        "df_resid": _count(inference.df_resid),
+        "df_tests": _count(inference.df_tests) if solution.errors else None,
+        "errors": solution.errors or None,
+        "weighted": "weights" in options.roles,
+        "penalty": options.penalty.name if options.penalty else None,
+        "l1_ratio": getattr(options.penalty, "l1_ratio", None),
+        "cross_validated": options.cross_validates,
+        "positive": options.positive,
+        "converged": figures.get("converged") != 0,
+        **{
+            key: _plain(figures.get(key))
+            for key in ("alpha", "distance", "least_cost", "chi2", "reduced_chi2")
+        },
+        **{key: _count(figures.get(key)) for key in ("steps", "clusters")},
+        "terms": terms,
+        "dependent": [names[term] for term in solution.dependent],
+        "notices": _notices(fitted, inference),
+    }
+
+
+def _notices(fitted: Fitted, inference: Inference) -> list[str]:
+    design, solution, census = fitted.design, fitted.solution, fitted.tally.census
+    notices = [*fitted.warnings(), *census.notes]
+    if solution.figures.get("converged") == 0:
+        notices.append(
+            f"Not converged: {solution.figures.get('distance', math.nan):.3g} standard errors "
+            "from the optimum, where the cost is "
+            f"{solution.figures.get('least_cost', math.nan):.6g}."
+        )
+    if census.weightless:
+        notices.append(f"{counted(census.weightless, 'row')} of weight zero did not count.")
+    if solution.errors and design.intercept:
+        inflated = [j for j in np.argsort(-inference.vif) if inference.vif[j] > _COLLINEAR_VIF]
+        if inflated:
+            notices.append(
+                "Nearly collinear, with variance inflated up to "
+                f"{inference.vif[inflated[0]]:,.0f} times: "
+                f"{listed((fitted.terms.names[j] for j in inflated), 5)}."
+            )
+    if inference.df_resid == 0:
+        notices.append(
+            "There are as many independent terms as rows, so nothing is left to estimate errors "
+            "from."
+        )
+    if isinstance(design, TableDesign):
+        if design.target.depth:
+            notices.append(f"Predictions, cost and R² are on the scale of {design.target_name}.")
+        kinds = design.blueprint.kinds
+        if dates := [n for n in design.inputs if kinds[n] == "time" and n not in census.levels]:
+            notices.append(f"Dates and times count days from 1970-01-01: {listed(dates)}.")
+    return list(dict.fromkeys(notices))

@@ -1,0 +1,1 @@
+"""Wires sources, designs, moments and solvers into a fit."""

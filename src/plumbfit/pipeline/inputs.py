@@ -1,0 +1,181 @@
+"""Pairing what a caller passed with a design: a new one to fit, or a model's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plumbfit import limits
+from plumbfit.design.base import Design
+from plumbfit.design.matrix import MatrixDesign, matrix_design
+from plumbfit.design.planning import ALL_OTHERS, names_in, plan_design
+from plumbfit.design.table import Blueprint, TableDesign
+from plumbfit.errors import InputError
+from plumbfit.sources.batch import Reading, Source
+from plumbfit.sources.memory import as_array, library_of, memory_table
+from plumbfit.sources.names import loose, tidy
+from plumbfit.sources.opening import open_arrays, open_table, with_columns
+from plumbfit.words import counted, listed
+
+_NO_READING = Reading()
+
+
+class Inputs(NamedTuple):
+    source: Source
+    design: Design
+    notes: tuple[str, ...] = ()
+
+
+def new_inputs(
+    data: Any,
+    y: Any,
+    intercept: bool,
+    reserved: Iterable[str],
+    arrays: dict[str, Any],
+    reading: Reading,
+    centre: bool,
+) -> Inputs:
+    """`reserved` names the columns with a role, some of which may be among the `arrays`."""
+    if y is None:
+        raise InputError("Say what to fit: an array y, the name of a target column, or a formula.")
+    reserved = list(reserved)
+    expected = frozenset([y, *names_in(y)]) if isinstance(y, str) else frozenset()
+    table = open_table(data, reading._replace(expected=expected) if expected else reading)
+    if table is None:
+        named = [y] if isinstance(y, str) else [name for name in reserved if name not in arrays]
+        if named:
+            raise InputError(
+                f"Plain arrays have no column names, so {listed(named)} means nothing. Pass "
+                "arrays, or a table."
+            )
+        if reading != _NO_READING:
+            raise InputError(
+                "missing, encoding, columns, sheet, decimal and dayfirst are for tables, not "
+                "arrays."
+            )
+        source = open_arrays(data, y, arrays)
+        if library_of(data) != "scipy":
+            limits.check_terms(source.width)
+        if not source.width and not intercept:
+            raise InputError(
+                "X has no columns and there is no intercept, so there is nothing to fit."
+            )
+        return Inputs(source, matrix_design(source.width, intercept))
+    if not isinstance(y, str):
+        name = _target_name(y, table)
+        y, arrays = name, {**arrays, name: y}
+    _check_alignment(data, arrays.values())
+    table = with_columns(table, arrays)
+    design, notes = plan_design(table, y, intercept, reserved, centre)
+    return Inputs(table, design, tuple(notes))
+
+
+def _target_name(y: Any, table: Source) -> str:
+    """A series keeps its name, and so takes the place of the column that it came from."""
+    labels = (
+        list(y.columns)
+        if hasattr(y, "columns") and not hasattr(y, "column_names")
+        else [getattr(y, "name", None)]
+    )
+    if (
+        len(labels) == 1
+        and isinstance(labels[0], str)
+        and labels[0].strip()
+        and not hasattr(y, "numblocks")
+    ):
+        return tidy(labels[0])
+    name = "y"
+    while name in map(loose, table.names):
+        name += "_"
+    return name
+
+
+def _check_alignment(data: Any, arrays: Iterable[Any]) -> None:
+    if library_of(data) != "pandas":
+        return
+    for index in (array.index for array in arrays if library_of(array) == "pandas"):
+        if (
+            not index.equals(data.index)
+            and len(index) == len(data)
+            and index.isin(data.index).all()
+        ):
+            raise InputError(
+                "A series has the frame's index in another order, so its rows could be matched by "
+                "position or by label. Use series.loc[frame.index], or series.to_numpy()."
+            )
+
+
+def matching_inputs(
+    design: Design, data: Any, y: Any, arrays: dict[str, Any], reading: Reading, with_target: bool
+) -> Inputs:
+    """More rows for a fitted design: by name if both sides have names, else by position."""
+    if isinstance(y, str):
+        y = None
+    if isinstance(design, TableDesign):
+        reading = reading._replace(expected=frozenset(design.wanted(with_target)))
+        unnamed = library_of(data) in {"pandas", "polars"} and getattr(data, "name", "") is None
+        table = None if unnamed else open_table(data, reading)
+        if table is None:
+            table = _named_by_position(design, data, reading)
+    else:
+        assert isinstance(design, MatrixDesign)
+        table = open_table(data, reading)
+        if table is None:
+            if with_target and y is None:
+                raise InputError("This model was fitted on arrays, so it needs both X and y.")
+            return Inputs(open_arrays(data, y, arrays), design)
+        design = _numbered_columns(design, table, y is None and with_target)
+    if y is not None:
+        if len(targets := design.target.columns()) != 1:
+            raise InputError(
+                f"The target is computed from {listed(targets)}, so pass one table that has them."
+            )
+        arrays = {**arrays, targets[0]: y}
+    _check_alignment(data, arrays.values())
+    return Inputs(with_columns(table, arrays), design)
+
+
+def _named_by_position(design: TableDesign, data: Any, reading: Reading) -> Source:
+    array = (
+        data.toarray()
+        if library_of(data) == "scipy" and data.shape[1] == len(design.inputs)
+        else as_array(data, "X")
+    )
+    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim != 2 or array.shape[1] != len(design.inputs):
+        raise InputError(
+            f"The model takes {counted(len(design.inputs), 'column')}, {listed(design.inputs)}, "
+            f"but these rows have the shape {np.shape(array)}. Pass a table, or one column for "
+            "each in that order."
+        )
+    return memory_table(
+        dict(zip(design.inputs, array.T, strict=True)) or {"": np.zeros(len(array))}, reading
+    )
+
+
+def _numbered_columns(design: MatrixDesign, table: Source, needs_target: bool) -> TableDesign:
+    """A table's columns as the features of a model that was fitted on arrays."""
+    names = design.terms({}).names
+    if not set(names) <= set(table.names):
+        names = tuple(name for name in table.names if not (needs_target and name == "y"))
+    if len(names) != design.width:
+        raise InputError(
+            f"The model was fitted on an array of {counted(design.width, 'column')}, but "
+            f"{table.name} has {len(names):,}. Pass just those, in the same order, or name them "
+            "x0, x1 and so on."
+        )
+    if len(set(names)) < len(names):
+        raise InputError(f"A column name is repeated in {table.name}. Give each its own name.")
+    target = "y" if needs_target else "<y>"
+    blueprint = Blueprint(
+        ALL_OTHERS,
+        target,
+        names,
+        design.intercept,
+        dict.fromkeys((*names, target), "number"),
+        {},
+        {},
+    )
+    return TableDesign(blueprint, blueprint.formula())
