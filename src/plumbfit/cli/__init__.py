@@ -1,0 +1,81 @@
+"""The command line. Commands import the library only when they run, so that --help is quick."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import signal
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import typer
+
+from plumbfit import __version__
+from plumbfit.cli import demo, fit, predict, show
+from plumbfit.errors import PlumbfitError
+from plumbfit.words import printable
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in demo.demo, fit.fit, predict.predict, show.show:
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"plumbfit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _plumbfit(
+    version: bool = typer.Option(
+        False, "--version", is_eager=True, callback=_print_version, help="Show the version."
+    ),
+) -> None:
+    """Fit y = Xw + b by least squares, with every digit that the data allows."""
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"warning: {printable(str(message))}", file=sys.stderr)
+
+
+def _fail(message: object) -> NoReturn:
+    print(f"error: {printable(str(message))}", file=sys.stderr)
+    sys.exit(1)
+
+
+def _abandon_output() -> None:
+    """Or Python would try to flush it again on the way out, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.showwarning = _show_warning
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scratch files are removed
+    gc.set_threshold(200_000)  # importing Numba would otherwise be a third garbage collection
+    try:
+        try:
+            app(prog_name="plumbfit")
+        finally:
+            gc.freeze()
+            sys.stdout.flush()
+    except PlumbfitError as error:
+        _fail(error)
+    except MemoryError:
+        _fail("Out of memory. Use fewer terms, or a machine with more memory.")
+    except BrokenPipeError:
+        _abandon_output()
+        sys.exit(141)
+    except OSError as error:
+        _abandon_output()
+        _fail(f"{error.strerror or error}.")

@@ -1,0 +1,116 @@
+"""What the commands share: flags, the progress bar, and guarding the files that they write."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from plumbfit.errors import InputError, OutputError
+from plumbfit.words import quoted
+
+if TYPE_CHECKING:
+    from plumbfit.model.model import Model
+
+ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, from fit --save.")]
+AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
+Plot = Annotated[str | None, Option(metavar="FILE", help="Draw to a .png, .svg or .pdf file.")]
+Missing = Annotated[
+    list[str] | None,
+    Option(
+        metavar="MARKERS",
+        help="Cells that mean missing, in place of NA, ? and the like. Separate them with commas.",
+    ),
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Text encoding, if not UTF-8.")]
+Columns = Annotated[str | None, Option(metavar="A,B,C", help="Names for a file with no header.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The worksheet to read.")]
+Decimal = Annotated[
+    str | None,
+    Option(metavar="MARK", help="The decimal mark, . or , if the file does not show it."),
+]
+Dayfirst = Annotated[
+    bool | None,
+    Option("--dayfirst/--monthfirst", help="How to read 01/02/2024, if the file does not show it."),
+]
+
+_PATIENCE = 0.5  # seconds before a progress bar is worth showing
+
+
+def comma_separated(values: list[str] | None) -> list[str] | None:
+    return [part.strip() for value in values for part in value.split(",")] if values else None
+
+
+def print_model(model: Model, as_json: bool) -> None:
+    print(json.dumps(model.to_dict(), indent=2, allow_nan=False) if as_json else model.summary())
+
+
+def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
+    """Before any work: each output must have a folder to go in, and be no input or other output."""
+    from plumbfit.sources.files import find_files
+
+    taken = [0 if path == "-" else path for path in find_files(inputs)]
+    seen = set()
+    for output in filter(None, outputs):
+        path = os.path.realpath(os.path.expanduser(output))
+        if os.path.isfile(path) and any(
+            os.path.samestat(os.stat(path), os.stat(other)) for other in taken
+        ):
+            raise InputError(
+                f"{quoted(output)} is also an input, so it was not overwritten. Choose another "
+                "name."
+            )
+        if path in seen:
+            raise InputError(f"{quoted(output)} is named for two outputs. Give each its own name.")
+        if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
+            cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
+            raise OutputError(f"Cannot write {quoted(output)}: {cause}.")
+        seen.add(path)
+
+
+def write_file(path: str, contents: bytes) -> None:
+    from plumbfit.output import replacing
+
+    with replacing(path) as stream:
+        stream.write(contents)
+
+
+@contextmanager
+def progress_bar(wanted: bool = True) -> Iterator[None]:
+    """Show how far a long read has got, if standard error is a terminal."""
+    from plumbfit.sources.files import progress
+
+    bar: Any = None
+    started = time.monotonic()
+
+    def report(name: str, fraction: float) -> None:
+        nonlocal bar
+        if bar is None and fraction < 1 and time.monotonic() > started + _PATIENCE:
+            from rich.console import Console
+            from rich.progress import Progress, TextColumn
+
+            columns = (
+                TextColumn("{task.description}", markup=False),
+                *Progress.get_default_columns()[1:],
+            )
+            bar = Progress(
+                *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+            )
+            bar.add_task("", total=1)
+            bar.start()
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=fraction, description=f"Reading {name}")
+
+    token = progress.set(report if wanted and sys.stderr.isatty() else None)
+    try:
+        yield
+    finally:
+        progress.reset(token)
+        if bar is not None:
+            bar.stop()

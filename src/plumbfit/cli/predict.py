@@ -1,0 +1,84 @@
+"""plumbfit predict"""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from plumbfit.cli import common
+from plumbfit.errors import InputError
+from plumbfit.words import quoted
+
+
+def predict(
+    model: common.ModelPath,
+    data: Annotated[
+        list[str], Argument(metavar="DATA...", help="Files, patterns or - for standard input.")
+    ],
+    output: Annotated[
+        str | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="Write CSV or, for a .parquet name, Parquet."
+        ),
+    ] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="LEVEL", help="Add the bounds of a prediction interval, such as 0.95."),
+    ] = None,
+    mean: Annotated[
+        bool, Option("--mean", help="Make --interval bound the fitted mean instead.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="A,B,C", help="Input columns to copy beside the predictions."),
+    ] = None,
+    missing: common.Missing = None,
+    encoding: common.Encoding = None,
+    columns: common.Columns = None,
+    sheet: common.Sheet = None,
+    decimal: common.Decimal = None,
+    dayfirst: common.Dayfirst = None,
+) -> None:
+    """Write one prediction for each row, as CSV."""
+    from plumbfit.cli.tables import result_table, table_writer
+    from plumbfit.model.model import load
+    from plumbfit.model.prediction import Evaluate, Intervals
+    from plumbfit.output import replacing
+    from plumbfit.pipeline.options import checked_reading
+
+    output = None if output == "-" else output
+    fitted, write = load(model), table_writer(output)
+    common.check_outputs([output], [model, *data])
+    predictor, names = fitted._predictor, ["prediction"]
+    evaluate: Evaluate = predictor.values
+    if interval is not None:
+        intervals = Intervals(
+            fitted._fitted, fitted._inference, predictor, interval, "mean" if mean else "prediction"
+        )
+        if intervals.refusal:
+            raise InputError(intervals.refusal)
+        evaluate, names = intervals, [*names, "lower", "upper"]
+    elif mean:
+        raise InputError("--mean goes with --interval.")
+    kept = list(dict.fromkeys(common.comma_separated(keep) or []))
+    for name in set(kept) & set(names):
+        raise InputError(
+            f"--keep cannot copy {quoted(name)}, since the output has its own column of that name."
+        )
+
+    with common.progress_bar(bool(output) or not sys.stdout.isatty()):
+        reading = checked_reading(
+            common.comma_separated(missing), encoding, columns, sheet, decimal, dayfirst
+        )
+        results = predictor.stream(predictor.open(data, reading), evaluate, len(names), kept)
+        tables = (
+            result_table(batch, kept, dict(zip(names, values, strict=True)))
+            for batch, values in results
+        )
+        if output is None:
+            write(tables, sys.stdout.buffer)
+        else:
+            with replacing(output) as stream:
+                write(tables, stream)

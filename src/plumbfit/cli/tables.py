@@ -1,0 +1,122 @@
+"""Writing predictions as CSV or Parquet, a batch at a time."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from plumbfit.errors import InputError
+from plumbfit.moments.compiled import Array
+from plumbfit.moments.threads import ordered_map
+from plumbfit.sources.batch import Batch
+from plumbfit.sources.columns import Text
+from plumbfit.sources.numerals import PLAIN
+from plumbfit.words import printable, quoted
+
+Writer = Callable[[Iterator[Any], BinaryIO], None]
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+
+
+def _floats(values: Array) -> Any:
+    # Not pyarrow.array, which would import pandas.
+    return pa.Array.from_buffers(
+        pa.float64(), len(values), [None, pa.py_buffer(np.ascontiguousarray(values))]
+    )
+
+
+def _copied(raw: Any) -> Any:
+    if not isinstance(raw, Text):
+        return raw
+    labels = pa.array([label.strip() or None for label in raw.labels], pa.string())
+    return labels.take(pa.array(raw.codes, mask=raw.codes < 0))
+
+
+def result_table(batch: Batch, kept: list[str], results: dict[str, Array]) -> Any:
+    columns = [*(_copied(batch.raw[name]) for name in kept), *map(_floats, results.values())]
+    return pa.Table.from_arrays(
+        columns, schema=pa.schema(zip([*kept, *results], (c.type for c in columns), strict=True))
+    )
+
+
+def _inert(text: str | None, terminal: bool) -> str | None:
+    """Text that a spreadsheet will not run as a formula, nor a terminal obey."""
+    if text and _FORMULA.match(text) and not PLAIN.fullmatch(text.replace(",", ".")):
+        text = "'" + text
+    return printable(text) if text and terminal else text
+
+
+def _csv_rows(delimiter: str, terminal: bool, table: Any) -> Any:
+    from pyarrow import csv as arrow_csv
+
+    for position, column in enumerate(table.columns):
+        kind = column.type
+        if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
+            try:
+                cells = column.cast(pa.string()).to_pylist()
+            except pa.ArrowException:
+                raise InputError(
+                    f"Column {quoted(table.column_names[position])} has the type {kind}, which "
+                    "CSV cannot hold."
+                ) from None
+            table = table.set_column(
+                position, "", pa.array([_inert(cell, terminal) for cell in cells], pa.string())
+            )
+    out = pa.BufferOutputStream()
+    arrow_csv.write_csv(
+        table, out, arrow_csv.WriteOptions(include_header=False, delimiter=delimiter)
+    )
+    return out.getvalue()
+
+
+def _write_csv(delimiter: str, tables: Iterator[Any], stream: Any) -> None:
+    first, header, terminal = next(tables), io.StringIO(), stream.isatty()
+    csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(
+        _inert(name, terminal) for name in first.column_names
+    )
+    stream.write(header.getvalue().encode())
+    for rows in ordered_map(partial(_csv_rows, delimiter, terminal), chain([first], tables)):
+        stream.write(rows)
+
+
+def _write_gzip(write: Writer, tables: Iterator[Any], stream: BinaryIO) -> None:
+    with gzip.GzipFile("", "wb", 6, stream) as packed:
+        write(tables, packed)  # type: ignore[arg-type]
+
+
+def _write_parquet(tables: Iterator[Any], stream: BinaryIO) -> None:
+    from pyarrow import parquet
+
+    first = next(tables)
+    with parquet.ParquetWriter(stream, first.schema, use_dictionary=False) as writer:
+        for table in chain([first], tables):
+            try:
+                writer.write_table(
+                    table if table.schema == first.schema else table.cast(first.schema)
+                )
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise InputError(
+                    f"A kept column has different types in different files: {error}"
+                ) from None
+
+
+def table_writer(path: str | None) -> Writer:
+    stem, extension = os.path.splitext((path or "").lower())
+    if extension == ".gz":
+        return partial(_write_gzip, table_writer(stem))
+    if extension in {".parquet", ".pq", ".parq"}:
+        return _write_parquet
+    if extension in {".xlsx", ".xls", ".ods", ".json", ".bz2", ".xz", ".zip"}:
+        raise InputError(
+            f"Predictions cannot be written as {extension}. Use .csv, .tsv, .csv.gz or .parquet."
+        )
+    return partial(_write_csv, "\t" if extension == ".tsv" else ",")

@@ -1,0 +1,81 @@
+"""Choosing which pictures to draw."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from matplotlib.figure import Figure
+
+from plumbfit.errors import InputError
+from plumbfit.pipeline.options import checked_reading
+from plumbfit.plots.descent import draw_cost, draw_path
+from plumbfit.plots.estimates import draw_coefficients, draw_cross_validation
+from plumbfit.plots.rows import Views, draw_fit, draw_residuals, gather_views
+from plumbfit.words import listed
+
+if TYPE_CHECKING:
+    from plumbfit.model.model import Model
+
+_OF_ROWS = {"fit": draw_fit, "residuals": draw_residuals}
+_OF_MODEL: dict[str, Callable[..., Any]] = {
+    "cost": draw_cost,
+    "path": draw_path,
+    "cv": draw_cross_validation,
+    "coefficients": draw_coefficients,
+}
+PANEL_SIZE = 5.4, 4.0
+
+
+def plot(
+    model: Model,
+    rows: Any,
+    y: Any,
+    kind: str | None,
+    ax: Any,
+    label: str | None = None,
+    **options: Any,
+) -> Any:
+    kind = kind or ("fit" if rows is not None else "cost" if model.history else "coefficients")
+    if kind in _OF_MODEL:
+        draw = partial(_OF_MODEL[kind], model, **options)
+    elif kind not in _OF_ROWS:
+        raise InputError(f"kind must be one of {listed([*_OF_ROWS, *_OF_MODEL])}, not {kind!r}.")
+    elif rows is None:
+        raise InputError(
+            f'A model holds no rows, so kind="{kind}" needs them again: plot(X, y) or plot(table).'
+        )
+    else:
+        draw = partial(
+            _OF_ROWS[kind], model, gather_views(model, rows, y, checked_reading(**options))
+        )
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=PANEL_SIZE, layout="constrained")
+    return draw(ax, label)
+
+
+def diagnostics(model: Model, views: Views) -> dict[str, Callable[[Any], Any]]:
+    """The pictures that suit a model, each as a function of the axes to draw on."""
+    pictures: dict[str, Callable[[Any], Any]] = {
+        kind: partial(draw, model, views) for kind, draw in _OF_ROWS.items()
+    }
+    suitable = {
+        "cost": model.history,
+        "path": model.history and len(model.names) + model._fitted.design.intercept > 1,
+        "cv": model._fitted.solution.curve is not None,
+    }
+    return pictures | {
+        kind: partial(_OF_MODEL[kind], model) for kind, suits in suitable.items() if suits
+    }
+
+
+def panels(pictures: list[Callable[[Any], Any]]) -> Figure:
+    """One figure with the pictures in two columns."""
+    rows = -(-len(pictures) // 2)
+    figure = Figure((2 * PANEL_SIZE[0], rows * PANEL_SIZE[1]), layout="constrained")
+    for number, draw in enumerate(pictures, 1):
+        draw(figure.add_subplot(rows, 2, number))
+    return figure

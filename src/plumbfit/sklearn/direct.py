@@ -1,0 +1,218 @@
+"""The estimators that solve exactly. They accept scikit-learn's solver settings, and need none."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from plumbfit.errors import InputError
+from plumbfit.moments.compiled import Array
+from plumbfit.moments.scatter import Scatter
+from plumbfit.pipeline.options import Options, checked_options
+from plumbfit.sklearn.base import Estimator
+from plumbfit.solvers import penalties, total_least_squares
+from plumbfit.solvers.base import Solution, checked_number
+
+
+def _exactly(penalty: penalties.Penalty | None, positive: bool) -> Options:
+    return checked_options("exact", penalty, positive, "classical", clustered=False)
+
+
+class LinearRegression(Estimator):
+    """Minimise ‖y − Xw − b‖². Dependent columns get the minimum-norm answer."""
+
+    _keeps_target_axis = True
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        self.fit_intercept, self.copy_X, self.tol, self.n_jobs, self.positive = (
+            fit_intercept,
+            copy_X,
+            tol,
+            n_jobs,
+            positive,
+        )
+
+    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
+        return _exactly(None, self.positive)
+
+    def _scatter(self) -> Scatter:
+        moments = self._tally.folds[0]
+        if len(moments.labels) <= self.n_features_in_:
+            raise AttributeError("A wide sparse fit has no rank_ or singular_.")
+        return Scatter(moments, (*range(self.n_features_in_), -1), bool(self.fit_intercept))
+
+    @property
+    def rank_(self) -> int:
+        return self._scatter().factor.rank
+
+    @property
+    def singular_(self) -> Array:
+        """Of the centred X."""
+        scatter = self._scatter()
+        factor = scatter.factor
+        triangle = (factor.triangle() @ scatter.matrix[:-1, :-1]).high / np.sqrt(
+            factor.pivots[factor.kept]
+        )[:, None]
+        values = np.linalg.svd(np.ldexp(triangle, scatter.exponent[:-1]), compute_uv=False)
+        return np.pad(
+            values * 2 ** (scatter.weight_exponent / 2),
+            (0, min(scatter.terms, scatter.moments.rows) - len(values)),
+        )
+
+
+class Ridge(Estimator):
+    """Minimise ‖y − Xw − b‖² + alpha·‖w‖². `alpha` may have one value per target."""
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha, self.fit_intercept, self.copy_X, self.max_iter = (
+            alpha,
+            fit_intercept,
+            copy_X,
+            max_iter,
+        )
+        self.tol, self.solver, self.positive, self.random_state = (
+            tol,
+            solver,
+            positive,
+            random_state,
+        )
+
+    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
+        self._refuse_unless(
+            "solver", "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
+        )
+        alphas = np.ravel(self.alpha)
+        if len(alphas) not in {1, targets}:
+            raise InputError(f"alpha has {len(alphas)} values, but y has {targets} targets.")
+        return _exactly(
+            penalties.Ridge(checked_number(alphas[target % len(alphas)], "alpha")), self.positive
+        )
+
+    def _describe(self, fits: list[tuple[Scatter, Solution]]) -> None:
+        self.n_iter_, self.solver_ = np.ones(len(fits), int), "cholesky"
+
+
+class ElasticNet(Estimator):
+    """Minimise ‖y − Xw − b‖²/2N + alpha·(l1_ratio·‖w‖₁ + ½·(1 − l1_ratio)·‖w‖²)."""
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        max_iter: int = 1000,
+        copy_X: bool = True,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        self.alpha, self.l1_ratio, self.fit_intercept, self.precompute = (
+            alpha,
+            l1_ratio,
+            fit_intercept,
+            precompute,
+        )
+        self.max_iter, self.copy_X, self.tol, self.warm_start = max_iter, copy_X, tol, warm_start
+        self.positive, self.random_state, self.selection = positive, random_state, selection
+
+    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
+        self._refuse_unless("precompute", False, True, "auto")
+        self._refuse_unless("selection", "cyclic", "random")
+        return _exactly(
+            penalties.ElasticNet(checked_number(self.alpha, "alpha"), self.l1_ratio), self.positive
+        )
+
+    def _describe(self, fits: list[tuple[Scatter, Solution]]) -> None:
+        self.n_iter_: Any
+        self.dual_gap_: Any
+        self.n_iter_, self.dual_gap_ = (
+            (1, 0.0) if len(fits) == 1 else ([1] * len(fits), np.zeros(len(fits)))
+        )
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return csr_matrix(self.coef_)
+
+
+class Lasso(ElasticNet):
+    """Minimise ‖y − Xw − b‖²/2N + alpha·‖w‖₁."""
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        precompute: Any = False,
+        copy_X: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        positive: bool = False,
+        random_state: Any = None,
+        selection: str = "cyclic",
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            precompute=precompute,
+            max_iter=max_iter,
+            copy_X=copy_X,
+            tol=tol,
+            warm_start=warm_start,
+            positive=positive,
+            random_state=random_state,
+            selection=selection,
+        )
+
+
+class TotalLeastSquares(Estimator):
+    """Minimise the squared distances to the plane, in units of each column's noise."""
+
+    _several_targets = False
+
+    def __init__(self, *, x_sd: Any = 1.0, y_sd: float = 1.0, fit_intercept: bool = True) -> None:
+        self.x_sd, self.y_sd, self.fit_intercept = x_sd, y_sd, fit_intercept
+
+    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
+        if rows == 1 and self.fit_intercept:
+            raise InputError("Total least squares cannot fit a line to 1 sample.")
+        method = total_least_squares.TotalLeastSquares(self.x_sd, self.y_sd)
+        if method.per_row(one_feature=False):
+            raise InputError(
+                "The estimator takes noise per column. For noise per point, use plumbfit.fit."
+            )
+        return Options(method)
+
+    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
+        """Fit on these rows alone."""
+        return super().fit(X, y)
+
+    def partial_fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
+        """Add these rows to those seen so far."""
+        return super().partial_fit(X, y)
