@@ -49,8 +49,9 @@ def predict(
     from plumbfit.pipeline.options import checked_reading
 
     output = None if output == "-" else output
-    fitted, write = load(model), table_writer(output)
+    fitted = load(model)
     common.check_outputs([output], [model, *data])
+    write = table_writer(output)
     predictor, names = fitted._predictor, ["prediction"]
     evaluate: Evaluate = predictor.values
     if interval is not None:

@@ -110,14 +110,24 @@ def _dense_sums(
     for j in range(width):
         notes[_SCALE, j] = 1.0
 
+    # Rounding grows with a panel's length and averages out over panels, so few rows get short ones.
+    step = (
+        ROWS
+        if rows >= 4096
+        else ROWS // 2
+        if rows >= 1024
+        else ROWS // 4
+        if rows >= 256
+        else ROWS // 8
+    )
     outcome, choosing = _RETRY, plain is None
     while outcome == _RETRY:
-        for start in range(0, rows, ROWS):
-            count = min(ROWS, rows - start)
+        for start in range(0, rows, step):
+            count = min(step, rows - start)
             length = (8 * count + STEP - 1) & -STEP
             gather(addresses, start, count, panel + COLUMN)
-            upcoming(addresses, start + ROWS, ahead)
-            if start == 0 or count < ROWS:
+            upcoming(addresses, start + step, ahead)
+            if start == 0 or count < step:
                 for r in range(length // 8):
                     v.write(panel + 8 * r, 1.0 if r < count else 0.0)
             if weights is not None:
@@ -134,8 +144,8 @@ def _dense_sums(
                 squares, peak = _prepare(
                     column, length, frame[ORIGIN, j], notes[_SCALE, j], weight_column
                 )
-                # By Cauchy-Schwarz, no partial sum then exceeds a quarter of its offset.
-                notes[_NORM, j] = 2.0 * math.sqrt(squares)
+                # By Cauchy-Schwarz, no partial sum then reaches half of its offset.
+                notes[_NORM, j] = 1.42 * math.sqrt(squares)
                 notes[_PEAK, j] = max(notes[_PEAK, j], peak)
                 if math.isnan(squares):
                     return False

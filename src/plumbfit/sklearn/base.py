@@ -105,10 +105,11 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         earlier = getattr(self, "_tally", None) if partial else None
         X, y = self._validated(X, y, reset=earlier is None)
         columns = y.reshape(len(y), -1)
-        if np.ndim(sample_weight) == 0 and sample_weight is not None:
-            sample_weight = np.full(X.shape[0], sample_weight)
-        elif np.ndim(sample_weight) > 1:
-            raise InputError("Sample weights must be 1D array or scalar.")
+        if sample_weight is not None:
+            sample_weight = np.asarray(sample_weight)
+            if sample_weight.ndim > 1:
+                raise InputError("sample_weight must be a number, or one number for each row.")
+            sample_weight = sample_weight if sample_weight.ndim else np.full(len(y), sample_weight)
         wide_sparse = issparse(X) and X.shape[1] > SPARSE_MOMENT_TERMS
         if earlier is None and not partial and (columns.shape[1] == 1 or wide_sparse):
             fits = self._fit_separately(X, columns, sample_weight, partial)

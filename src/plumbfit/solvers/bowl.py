@@ -39,11 +39,10 @@ class Bowl:
         self.least_squares = self.squares(self.best)
         # Noise-free data has no statistical error, so rounding sets the scale there.
         sizes = np.abs(np.append(slopes, 1.0))
-        rounding = sizes @ (
-            1e-12 * np.sqrt(scatter.diagonal) + 1e-14 * np.abs(self.mean) * scatter.weight**0.5
-        )
-        rank = self.factor.rank if self.factor else scatter.terms
-        freedom = max(scatter.moments.rows - rank - scatter.intercept, 1)
+        level = 1e-14 * np.abs(self.mean) + 1e-17 * np.abs(scatter.mean.high)
+        rounding = sizes @ (1e-12 * np.sqrt(scatter.diagonal) + level * scatter.weight**0.5)
+        self.rank = self.factor.rank if self.factor else scatter.terms
+        freedom = max(scatter.moments.rows - self.rank - scatter.intercept, 1)
         self.variance = max(self.least_squares / freedom, rounding**2, 1e-300)
 
     def parameters(self, point: Array) -> Extended:

@@ -63,7 +63,7 @@ class TunedDescent:
             whitener,
             diagonal,
         )
-        self._fastest_rate = 0.5 / (sharpness + (terms + 1) / self._size)
+        self._fastest_rate = 0.5 / (sharpness + (bowl.rank + 1) / self._size)
 
     def _preconditioner(self) -> tuple[Array, Array, float]:
         """(whitener, diagonal, the largest curvature that is left)."""

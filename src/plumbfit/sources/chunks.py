@@ -10,6 +10,7 @@ from plumbfit import limits
 from plumbfit.errors import InputError
 
 CHUNK_BYTES = 2**21
+_ROWS_PER_CHUNK = 2000
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _FILLER = b" \t\r\n,;|"
 _LAST_LINES = 20
@@ -56,7 +57,7 @@ def read_chunks(stream: BinaryIO, table: str) -> Iterator[bytes]:
         if cut:
             yield data[:cut]
             # Wide tables need longer chunks, to hold enough rows to be worth a merge.
-            size = min(max(CHUNK_BYTES, 2000 * data.find(b"\n")), 16 * CHUNK_BYTES)
+            size = min(max(CHUNK_BYTES, _ROWS_PER_CHUNK * data.find(b"\n")), 16 * CHUNK_BYTES)
     yield rest
 
 

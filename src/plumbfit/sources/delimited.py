@@ -7,7 +7,9 @@ first rows promised, and the end of the file, go through the slower rules for ha
 from __future__ import annotations
 
 import codecs
-import importlib
+import bz2
+import gzip
+import lzma
 import os
 import re
 import sys
@@ -33,7 +35,7 @@ from plumbfit.sources.numerals import PLAIN, WHOLE, parse_numeral
 from plumbfit.sources.sheet import Sheet
 from plumbfit.words import quoted
 
-_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_COMPRESSION = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _SMALL_BYTES = 2**15  # parsed sooner than Arrow is imported
 _SAMPLE_BYTES = 2**18
 
@@ -50,13 +52,13 @@ class DelimitedFile(Sheet):
         self.settle(find_layout(rows, reading, self.name), reading, delimiter)
 
     def _chunks(self) -> Iterator[bytes]:
-        with self.reading(EOFError, zlib.error), ExitStack() as stack:
+        with self.reading(EOFError, zlib.error, lzma.LZMAError), ExitStack() as stack:
             raw = (
                 sys.stdin.buffer if self.path == "-" else stack.enter_context(open(self.path, "rb"))
             )
             stream: Any = raw
             if module := _COMPRESSION.get(os.path.splitext(self.path)[1].lower()):
-                stream = stack.enter_context(importlib.import_module(module).open(raw))
+                stream = stack.enter_context(module.open(raw))
             try:
                 if self._encoding:
                     stream = codecs.EncodedFile(stream, "utf-8", self._encoding)
@@ -89,6 +91,7 @@ class DelimitedFile(Sheet):
 
     def _bodies(self, head: bool) -> Iterator[tuple[bytes, bool]]:
         """The data in chunks, each with whether Arrow may try it."""
+        self.check_unchanged()
         chunks: Iterator[bytes] = iter(self._first)
         if not head and len(self._first) > 1:
             chunks = self._chunks() if self._unread is None else chain(chunks, self._unread)

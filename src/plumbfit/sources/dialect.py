@@ -55,7 +55,13 @@ def _sample(text: str, delimiter: str) -> list[Row]:
 def choose_delimiter(text: str, reading: Reading) -> tuple[str, list[Row]]:
     """The separator that best reveals the expected names and a table, and the first rows."""
     expected = frozenset(map(loose, reading.expected))
-    best, best_score = (NO_SEPARATOR, _sample(text, NO_SEPARATOR)), None
+    best = NO_SEPARATOR, _sample(text, NO_SEPARATOR)
+    best_score: tuple[float, ...] = (
+        max((names_found(row, expected) for row in best[1][:100]), default=0),
+        0,
+        0,
+        0,
+    )
     for delimiter in ("\t", ";", ",", "|", SPACES):
         if delimiter not in text:
             continue
@@ -73,6 +79,6 @@ def choose_delimiter(text: str, reading: Reading) -> tuple[str, list[Row]]:
         if width < 2 and not found:
             continue
         score = found, width > 1 and width == len(reading.columns or ()), width > 1, regular, values
-        if best_score is None or score > best_score:
+        if score > best_score:
             best, best_score = (delimiter, rows), score
     return best

@@ -101,8 +101,11 @@ class Beside(Source):
         rows = 0
         for batch in read({name: text for name, text in wanted.items() if name not in arrays}):
             start, rows = rows, rows + batch.rows
-            if all(length_of(array) >= rows for array in arrays.values()):
-                yield replace(batch, raw=batch.raw | slice_columns(arrays, start, rows))
+            if any(length_of(array) < rows for array in arrays.values()):
+                if not complete:
+                    yield from self.batches(wanted)  # which counts all the rows, and then raises
+                continue
+            yield replace(batch, raw=batch.raw | slice_columns(arrays, start, rows))
         for name, array in arrays.items():
             if complete and length_of(array) != rows:
                 raise InputError(

@@ -26,7 +26,8 @@ class _Opaque:
     """Hides a task's function and fixed arguments, which Dask would search for keys and rebuild."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self.function, self.arguments, self.__name__ = function, arguments, function.__name__
+        self.function, self.arguments = function, arguments
+        self.__name__ = "plumbfit" + getattr(function, "__name__", "")
 
     def __call__(self, *parts: Any) -> Any:
         with one_thread():  # Dask decides how many cores are busy

@@ -84,7 +84,11 @@ class Totals:
                 values = np.array([float(self._number(row.cells[position]) or 0) for row in rows])
                 runs = np.append(np.cumsum(values[:at][::-1])[1:], np.cumsum(values[at + 1 :])[1:])
                 if values[at]:
-                    sums_a_run.append(np.isclose(runs, values[at], rtol=1e-6, atol=0).any())
+                    # The rows that it sums may reach beyond these, but then it dwarfs them.
+                    dwarfs = len(rows) > 10 and abs(values[at]) > np.abs(values).sum() / 2
+                    sums_a_run.append(
+                        dwarfs or np.isclose(runs, values[at], rtol=1e-6, atol=0).any()
+                    )
             if 2 * sum(sums_a_run) > len(sums_a_run):
                 raise InputError(
                     f"Line {rows[at].line:,} of {table} is a totals row among the observations: "

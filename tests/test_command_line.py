@@ -1,0 +1,225 @@
+import io
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from truth import digits, parameters, plumbfit, python
+
+import plumbfit as pf
+
+FORMULA = "price ~ area + district"
+
+
+@pytest.fixture
+def folder(houses, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    houses.to_csv("h.csv", index=False)
+    pf.fit(houses, FORMULA).save("m.json")
+    return tmp_path
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_the_demo_compares_the_methods(folder):
+    run = plumbfit("demo", "--plot", "demo.pdf")
+    assert all(text in run.stdout for text in ("3.9685", "4.0218", "total least squares"))
+    assert (folder / "demo.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_help_loads_no_heavy_library():
+    imports = python("-X", "importtime", "-m", "plumbfit", "--help")
+    assert "predict" in imports.stdout
+    assert not any(name in imports.stderr for name in ("numpy", "numba", "pyarrow"))
+
+
+def test_fit_show_and_standard_input_print_the_same_table(folder, houses):
+    piped = plumbfit("fit", "-", FORMULA, "--save", "new.json", input=houses.to_csv(index=False))
+    assert piped.stdout == plumbfit("show", "new.json").stdout == f"{pf.fit(houses, FORMULA)}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        (
+            "--no-intercept --weights w --cov HC2",
+            {"intercept": False, "weights": "w", "cov": "HC2"},
+        ),
+        ("--frequencies rooms --cluster garden", {"frequencies": "rooms", "cluster": "garden"}),
+        (
+            "--penalty elastic-net --alpha 2 --l1-ratio 0.2 --positive",
+            {"penalty": pf.ElasticNet(2, 0.2), "positive": True},
+        ),
+        (
+            "--method sgd --learning-rate 1e-8 --steps 9 --batch-size 4 --seed 3",
+            {"method": pf.SGD(learning_rate=1e-8, steps=9, batch_size=4, seed=3)},
+        ),
+        ("--method tls --x-sd 2 --y-sd 30", {"method": pf.TotalLeastSquares(2, 30)}),
+    ],
+)
+def test_flags_match_keywords_and_json_is_strict(folder, flags, options):
+    run = plumbfit("fit", "h.csv", FORMULA, "--json", *flags.split())
+    assert (
+        json.loads(run.stdout, parse_constant=pytest.fail)
+        == pf.fit("h.csv", FORMULA, **options).to_dict()
+    )
+
+
+def test_predict_writes_csv_or_parquet(folder, houses):
+    houses.loc[4, "area"] = np.nan
+    houses.to_csv("new.csv", index=False)
+    model = pf.load("m.json")
+    printed = pd.read_csv(io.StringIO(plumbfit("predict", "m.json", "new.csv").stdout))
+    np.testing.assert_allclose(printed.prediction, model.predict(houses), rtol=1e-15)
+    for name, read in ("p.parquet", pd.read_parquet), ("p.csv.gz", pd.read_csv):
+        plumbfit(
+            "predict",
+            "m.json",
+            "new.csv",
+            "--output",
+            name,
+            "--interval",
+            0.9,
+            "--keep",
+            "district,sold",
+        )
+        written = read(name)
+        assert list(written) == ["district", "sold", "prediction", "lower", "upper"]
+        assert list(written.district) == list(houses.district)
+        np.testing.assert_allclose(
+            written[["lower", "upper"]].T, model.interval(houses, 0.9), rtol=1e-15
+        )
+
+
+def test_update_adds_rows_in_place(folder, houses):
+    assert plumbfit("fit", "h.csv", "--update", "m.json").returncode == 0
+    assert (
+        plumbfit("fit", "h.csv", FORMULA, "--update", "m.json", "--save", "other.json").returncode
+        == 0
+    )
+    assert (pf.load("m.json").n_rows, pf.load("other.json").n_rows) == (480, 720)
+    assert digits(pf.load("m.json").stderr, pf.fit([houses, houses], FORMULA).stderr) >= 14
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit h.csv", "name the target"),
+        ("fit h.csv prize --save m.json", 'Did you mean "price"'),
+        ("fit h.csv price --save ./h.csv", "also an input"),
+        ("fit h.csv price --save out --report out", "two outputs"),
+        ("fit h.csv price --save m.json --plot p.gif", ".png, .svg or .pdf"),
+        ("fit h.csv price --save m.json --plot nowhere/p.png", "folder does not exist"),
+        ("fit h.csv price --steps 3", "--steps goes with --method gd or sgd"),
+        ("fit h.csv price --alpha 3", "goes with --penalty"),
+        ("fit h.csv price --method gd --learning-rate 1", "largest stable"),
+        ("fit h.csv --update m.json --cov HC1", "leave out --cov"),
+        ("fit - price --report r.html", "second time"),
+        ("predict m.json h.csv --output h.csv", "also an input"),
+        ("predict m.json h.csv --output m.json", "also an input"),
+        ("predict m.json h.csv --keep nothing --output p.csv", "no column"),
+        ("show h.csv", "not a model file"),
+    ],
+)
+def test_mistakes_get_one_line_and_change_no_file(folder, arguments, message):
+    before = contents(folder)
+    run = plumbfit(*arguments.split(), input="")
+    lines = [line for line in run.stderr.splitlines() if "compiling" not in line]
+    assert (run.returncode, run.stdout, len(lines)) == (1, "", 1)
+    assert message in lines[0]
+    assert contents(folder) == before
+
+
+def test_names_and_values_stay_text(folder):
+    labels = ["=1+1", "@cmd", "a\x1b[2J", "-3.5"] * 3
+    pd.DataFrame({"+g": labels, "y": range(12)}).to_csv("odd.csv", index=False)
+    table = plumbfit("fit", "odd.csv", "y", "--save", "odd.json").stdout
+    assert "\x1b" not in table
+    assert r"+g[T.a\x1b[2J]" in table
+    written = pd.read_csv(
+        io.StringIO(plumbfit("predict", "odd.json", "odd.csv", "--keep", "+g").stdout)
+    )
+    assert list(written["'+g"][[0, 1, 3]]) == ["'=1+1", "'@cmd", "-3.5"]
+
+
+def test_the_time_zone_and_locale_change_nothing(folder):
+    odd = {"TZ": "America/New_York", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    results = json.loads(plumbfit("fit", "h.csv", "price", "--json", env=odd).stdout)
+    assert [term["estimate"] for term in results["terms"]] == list(
+        parameters(pf.fit("h.csv", "price"))
+    )
+    assert plumbfit("show", "m.json", env=odd).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "fit h.csv --update m.json",
+        "predict m.json h.csv --output p.csv",
+        "fit h.csv price --report p.csv",
+    ],
+)
+def test_a_full_disk_leaves_the_earlier_file(folder, arguments):
+    (folder / "p.csv").write_text("earlier")
+    plumbfit(*arguments.split())  # so that nothing is left to compile or cache
+    before = contents(folder)
+    code = "import resource; from plumbfit.cli import main; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)); main()"
+    run = python("-c", code, *arguments.split())
+    assert run.returncode == 1
+    assert "Cannot write" in run.stderr
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_being_stopped_in_mid_write_leaves_the_earlier_file(folder, houses, stop):
+    (folder / "p.csv").write_text("earlier")
+    command = [sys.executable, "-m", "plumbfit", "predict", "m.json", "-", "--output", "p.csv"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+        rows = houses.to_csv(header=False).encode() * 100
+        run.stdin.write(houses.to_csv().encode())
+        while not any(part.stat().st_size for part in folder.glob(".*.part")):
+            run.stdin.write(rows)
+        run.send_signal(stop)
+        assert b"Traceback" not in run.communicate()[1]
+    assert run.returncode != 0
+    assert (folder / "p.csv").read_text() == "earlier"
+    assert stop == signal.SIGKILL or not list(folder.glob(".*.part"))
+
+
+@pytest.mark.parametrize("arguments", ["predict m.json h.csv", "fit h.csv --update m.json"])
+def test_a_closed_pipe_is_quiet_and_changes_nothing(folder, arguments):
+    before, (reader, writer) = contents(folder), os.pipe()
+    os.close(reader)
+    run = plumbfit(*arguments.split(), capture_output=False, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert "rror" not in run.stderr
+    assert run.returncode != 0
+    assert contents(folder) == before
+
+
+def test_a_terminal_gets_a_progress_bar(folder, houses):
+    (folder / "long.csv").write_text(houses.to_csv() + houses.to_csv(header=False) * 600)
+    code = "from plumbfit.cli import common, main; common._PATIENCE = 0; main()"
+    assert "Reading" not in python("-c", code, "fit", "long.csv", FORMULA).stderr
+    screen, terminal = pty.openpty()
+    python(
+        "-c",
+        code,
+        "fit",
+        "long.csv",
+        FORMULA,
+        capture_output=False,
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env={"TERM": "xterm"},
+    )
+    os.close(terminal)
+    assert b"Reading long.csv" in os.read(screen, 10_000)
+    os.close(screen)

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn import linear_model
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+from truth import digits
+
+import plumbfit.sklearn as ours
+
+X, Y = load_diabetes(return_X_y=True)
+MOMENT_BASED = [name for name in ours.__all__ if name != "SGDRegressor"]
+STOCHASTIC = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "the steps are random"
+    for kind in ("dense", "sparse")
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("name", ours.__all__)
+def test_scikit_learns_own_checks(name):
+    excused = STOCHASTIC if name == "SGDRegressor" else None
+    results = check_estimator(getattr(ours, name)(), expected_failed_checks=excused, on_fail=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "Lasso", "ElasticNet"])
+@pytest.mark.parametrize(
+    "targets", [Y, Y[:, None], np.c_[Y, Y[::-1], -Y]], ids=["flat", "column", "three"]
+)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_changing_the_import_is_the_whole_migration(rng, name, targets, fit_intercept):
+    options = {"fit_intercept": fit_intercept} | (
+        {"tol": 1e-14, "alpha": 0.05} if name in {"Lasso", "ElasticNet"} else {}
+    )
+    weights = rng.uniform(0, 3, len(Y))
+    model, peer = (
+        getattr(module, name)(**options).fit(X, targets, weights) for module in (ours, linear_model)
+    )
+    assert model.get_params() == peer.get_params()
+    for found, expected in (
+        (model.coef_, peer.coef_),
+        (model.intercept_, peer.intercept_),
+        (model.predict(X), peer.predict(X)),
+    ):
+        assert digits(found, expected) >= 7
+
+
+def test_dependent_columns_get_the_minimum_norm_answer(rng):
+    for A in rng.normal(size=(15, 30)), np.c_[X, 3 * X[:, 0] + X[:, 1], np.ones(len(X))]:
+        model, peer = (
+            m.LinearRegression(tol=1e-12).fit(A, Y[: len(A)]) for m in (ours, linear_model)
+        )
+        assert np.allclose(model.coef_, peer.coef_, rtol=1e-9, atol=1e-9)
+        assert model.rank_ == peer.rank_
+        assert np.allclose(model.singular_, peer.singular_)
+
+
+@pytest.mark.parametrize("name", MOMENT_BASED)
+def test_partial_fit_is_exact(name):
+    model = getattr(ours, name)()
+    for rows in np.array_split(np.arange(len(Y)), 7):
+        model.partial_fit(X[rows], Y[rows])
+    assert digits(model.coef_, getattr(ours, name)().fit(X, Y).coef_) >= 13
+
+
+def test_sgd_minimises_scikit_learns_objective():
+    best = linear_model.Ridge(0.003 * len(Y)).fit(X, Y)
+    model = ours.SGDRegressor(alpha=0.003, random_state=0).fit(X, Y)
+    assert np.abs(model.predict(X) - best.predict(X)).max() < 0.05 * Y.std()
+    online = ours.SGDRegressor(alpha=0.003).partial_fit(X[:99], Y[:99]).partial_fit(X[99:], Y[99:])
+    assert digits(online.coef_, best.coef_) >= 9
+
+
+def test_sgd_learns_wide_sparse_rows_batch_by_batch(rng):
+    A = sp.random_array((30_000, 2500), density=0.004, rng=rng).tocsr()
+    y, model = A @ rng.normal(size=2500), ours.SGDRegressor(alpha=0, random_state=0)
+    for start in range(0, 27_000, 3000):
+        model.partial_fit(A[start : start + 3000], y[start : start + 3000])
+    assert model.score(A[27_000:], y[27_000:]) > 0.8
+
+
+@pytest.mark.parametrize(
+    "options", [{"loss": "huber"}, {"penalty": "l1"}, {"early_stopping": True}]
+)
+def test_unsupported_parameters_are_refused(options):
+    with pytest.raises(ValueError, match="does not support"):
+        ours.SGDRegressor(**options).fit(X, Y)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_pipelines_and_grid_search(name):
+    frame = load_diabetes(as_frame=True).data[["bmi", "bp"]]
+    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), getattr(ours, name)())
+    search = GridSearchCV(
+        pipeline, {f"{name.lower()}__fit_intercept": [False, True]}, cv=3, error_score="raise"
+    ).fit(frame, Y)
+    assert list(search.best_params_.values()) == [True]
+    assert list(search.best_estimator_[-1].feature_names_in_) == ["bmi", "bp"]
