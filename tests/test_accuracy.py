@@ -101,7 +101,7 @@ def test_timestamps_lose_no_digit(rng, start):
 
 
 def test_no_intercept(rng):
-    X, y = rng.normal(size=(25, 2)) + [0, 1e6], rng.normal(size=25)
+    X, y = rng.normal([0, 1e6], size=(25, 2)), rng.normal(size=25)
     model, truth = pf.fit(X, y, intercept=False), exact_fit(X, y, intercept=False)
     assert model.intercept == 0.0
     assert digits(model.coef, truth.parameters) >= 15
@@ -203,7 +203,7 @@ def test_the_wide_path_handles_float32_with_little_noise_data(rng, monkeypatch):
 
 
 def test_ill_conditioned_wide_data_takes_the_exact_kernel(rng):
-    X, y, coef = wide_problem(rng, 200, intercept=False)
+    X, _, coef = wide_problem(rng, 200, intercept=False)
     X[:, 1] = X[:, 0] + np.tile(rng.integers(-1, 2, 600), 2)
     residual = rng.integers(1, 99, 600)
     model = pf.fit(X, X @ coef + np.r_[residual, -residual])

@@ -170,7 +170,10 @@ def test_a_full_disk_leaves_the_earlier_file(folder, arguments):
     (folder / "p.csv").write_text("earlier")
     plumbfit(*arguments.split())  # so that nothing is left to compile or cache
     before = contents(folder)
-    code = "import resource; from plumbfit.cli import main; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)); main()"
+    code = (
+        "import resource; from plumbfit.cli import main; "
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)); main()"
+    )
     run = python("-c", code, *arguments.split())
     assert run.returncode == 1
     assert "Cannot write" in run.stderr

@@ -10,12 +10,29 @@ from truth import assert_same_model, digits, exact_fit, fractions, parameters
 import plumbfit as pf
 
 RIGHT_SIDES = [
-    "area + district", "0 + district + garden", "district * garden", "district:garden", "0 + district:garden",
-    "area:district", "area * district - 1", "area + area:district:garden", "district:garden + district", "district:garden:C(rooms)",
-    "(area + rooms + garden)**2", "area * rooms * garden - area:rooms:garden", "C(rooms) + w", "poly(area, 3) * garden",
-    "log(area) + sqrt(w) + np.exp(w) + I(area / rooms - 2 * w)", "I(area**2) + area", "(area + w):(district + garden)",
-    "C(district, contr.treatment(base='west'))", "1", "-1 + area + 1", "area + area + area:area", ". - district",
-]  # fmt: skip
+    "area + district",
+    "0 + district + garden",
+    "district * garden",
+    "district:garden",
+    "0 + district:garden",
+    "area:district",
+    "area * district - 1",
+    "area + area:district:garden",
+    "district:garden + district",
+    "district:garden:C(rooms)",
+    "(area + rooms + garden)**2",
+    "area * rooms * garden - area:rooms:garden",
+    "C(rooms) + w",
+    "poly(area, 3) * garden",
+    "log(area) + sqrt(w) + np.exp(w) + I(area / rooms - 2 * w)",
+    "I(area**2) + area",
+    "(area + w):(district + garden)",
+    "C(district, contr.treatment(base='west'))",
+    "1",
+    "-1 + area + 1",
+    "area + area + area:area",
+    ". - district",
+]
 
 
 @pytest.mark.parametrize("right", RIGHT_SIDES)
@@ -98,9 +115,38 @@ def test_mistakes_are_explained(houses, formula, message):
 
 
 PIECES = [
-    *"a b g y ` ( ) + - : * ^ ** . ~ , 0 1 2 1e400 0.5 C( I( poly( log( ' base= / $ \x00".split(
-        " "
-    ),
+    *[
+        "a",
+        "b",
+        "g",
+        "y",
+        "`",
+        "(",
+        ")",
+        "+",
+        "-",
+        ":",
+        "*",
+        "^",
+        "**",
+        ".",
+        "~",
+        ",",
+        "0",
+        "1",
+        "2",
+        "1e400",
+        "0.5",
+        "C(",
+        "I(",
+        "poly(",
+        "log(",
+        "'",
+        "base=",
+        "/",
+        "$",
+        "\x00",
+    ],
     " ",
 ]
 TABLE = {

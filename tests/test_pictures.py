@@ -139,10 +139,15 @@ def test_the_report_in_a_browser(hostile, tmp_path):
     ).write_text("""<iframe src="r.html" width=375 height=700></iframe><pre></pre><script>
         onload = () => { const page = frames[0].document, root = page.documentElement;
           document.querySelector("pre").textContent = [
-            "drawn " + [...page.images].map(image => image.naturalWidth > 0), "scripts " + page.scripts.length,
-            "overflows " + (root.scrollWidth > root.clientWidth), page.title, page.body.innerText].join("\\n") }
+            "drawn " + [...page.images].map(image => image.naturalWidth > 0),
+            "scripts " + page.scripts.length,
+            "overflows " + (root.scrollWidth > root.clientWidth),
+            page.title, page.body.innerText].join("\\n") }
         </script>""")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    )
     command = [
         browser,
         *flags.split(),

@@ -23,7 +23,8 @@ REAL = {
     "AirQualityUCI.csv": {"missing": "-200"},
     "SeoulBikeData.csv": {"encoding": "cp1252"},
     "auto-mpg.data": {
-        "columns": "mpg,cylinders,displacement,horsepower,weight,acceleration,model_year,origin,car_name"
+        "columns": "mpg,cylinders,displacement,horsepower,weight,acceleration,"
+        "model_year,origin,car_name"
     },
     "Real estate valuation data set.xlsx": {},
     "penguins.csv": {},

@@ -12,7 +12,8 @@ import plumbfit as pf
 PAST_THE_LIMITS = """
 import resource, numpy as np, plumbfit as pf
 table = {f"x{j}": np.arange(9.0) for j in range(40)} | {"y": np.arange(9.0)}
-labels = {"a": np.arange(200_000), "b": np.arange(200_000) % 300, "c": np.arange(200_000) // 700, "y": np.ones(200_000)}
+row = np.arange(200_000)
+labels = {"a": row, "b": row % 300, "c": row // 700, "y": row}
 pf.fit(labels, "y ~ C(b)")
 with open("line.csv", "wb") as line, open("huge.json", "wb") as huge:
     line.write(b"x,y\\n")
@@ -97,7 +98,8 @@ print(pf.fit([1, 2, 3], [3, 5, 7]).coef)
         ("sklearn", "import plumbfit.sklearn", "sklearn"),
         (
             "distributed",
-            "sys.argv[1:] = ['fit', sys.executable, 'y', '--scheduler', 'unused']; import plumbfit.__main__",
+            "sys.argv[1:] = ['fit', sys.executable, 'y', '--scheduler', 'unused']; import "
+            "plumbfit.__main__",
             "dask",
         ),
     ],

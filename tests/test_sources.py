@@ -25,11 +25,21 @@ def test_every_source_agrees_to_13_digits(rng, tmp_path):
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=700)
     arrow = pa.Table.from_pandas(frame)
     tables = [
-        frame, frame.convert_dtypes(), frame.convert_dtypes(dtype_backend="pyarrow"), frame.to_records(index=False),
-        pl.from_pandas(frame), pl.from_pandas(frame).lazy(), arrow, arrow.to_reader(max_chunksize=999), frame.to_dict("list"),
-        tmp_path / "t.csv", tmp_path / "t.parquet", [frame[:10], arrow[10:]],
-        (frame[i : i + 333] for i in range(0, 5000, 333)), dd.from_pandas(frame, npartitions=11),
-    ]  # fmt: skip
+        frame,
+        frame.convert_dtypes(),
+        frame.convert_dtypes(dtype_backend="pyarrow"),
+        frame.to_records(index=False),
+        pl.from_pandas(frame),
+        pl.from_pandas(frame).lazy(),
+        arrow,
+        arrow.to_reader(max_chunksize=999),
+        frame.to_dict("list"),
+        tmp_path / "t.csv",
+        tmp_path / "t.parquet",
+        [frame[:10], arrow[10:]],
+        (frame[i : i + 333] for i in range(0, 5000, 333)),
+        dd.from_pandas(frame, npartitions=11),
+    ]
     models = [pf.fit(table, "y") for table in tables] + [
         pf.fit(frame.drop(columns="y"), frame.y),
         pf.fit(frame, frame.y),

@@ -10,7 +10,7 @@ from plumbfit.model.model import Model, announced
 from plumbfit.pipeline.inputs import new_inputs
 from plumbfit.pipeline.options import Options, checked_flag, checked_options, checked_reading
 from plumbfit.pipeline.roles import split_roles
-from plumbfit.pipeline.training import train
+from plumbfit.pipeline.training import train, train_plain_arrays
 from plumbfit.solvers.base import Method
 from plumbfit.solvers.penalties import Penalty
 from plumbfit.sources.opening import is_distributed, is_one_shot, with_columns
@@ -61,6 +61,19 @@ def fit(
         InputError: the data, formula or options cannot be used as given.
         FitError: the method has no answer for this data.
     """
+    unset = weights is frequencies is cluster is penalty is None
+    unread = (
+        missing is columns is None and encoding is sheet is decimal is None and dayfirst is None
+    )
+    usual = (
+        unset
+        and unread
+        and intercept is True
+        and positive is False
+        and (method, cov) == ("exact", "classical")
+    )
+    if usual and (fitted := train_plain_arrays(data, y)):
+        return announced(fitted)
     options = checked_options(method, penalty, positive, cov, cluster is not None)
     reading = checked_reading(missing, encoding, columns, sheet, decimal, dayfirst)
     given = {"weights": weights, "frequencies": frequencies, "cluster": cluster}

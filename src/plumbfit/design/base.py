@@ -42,6 +42,7 @@ class Design(Protocol):
     intercept: bool
     target_name: str
     width: int  # terms, counting each category once
+    is_plain: bool  # every term is a column as it stands
     allows_missing: bool  # whether NaN drops a row, or is an error
     computed: frozenset[str]  # columns that pass through arithmetic, which could hide a NaN
 

@@ -37,7 +37,10 @@ def code_terms(terms: Sequence[Term], intercept: bool) -> tuple[Piece, ...]:
     pieces: dict[Term, list[Piece]] = {}
     for term in sorted(terms, key=len):
         whole = Piece(term)
-        categories = whole.categories
+        if not (categories := whole.categories):
+            spanned.add(frozenset(term))
+            pieces[term] = [whole]
+            continue
         if len(categories) > limits.CATEGORIES_IN_ONE_TERM:
             raise InputError(
                 f"A term crosses more categories than the limit of {limits.CATEGORIES_IN_ONE_TERM}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from plumbfit import limits
@@ -28,7 +29,8 @@ def is_formula(text: str) -> bool:
     return "~" in re.sub(r"`[^`]*`", "", text)
 
 
-def parse_formula(text: str, dot: Sequence[str] = (), target: str | None = None) -> Formula:
+@lru_cache(maxsize=16)
+def parse_formula(text: str, dot: tuple[str, ...] = (), target: str | None = None) -> Formula:
     """`dot` lists the columns that a dot stands for. With a `target`, the text has no left side."""
     return _Parser(text, dot).formula(target)
 

@@ -20,6 +20,7 @@ from plumbfit.words import counted
 
 class MatrixDesign:
     target_name = "y"
+    is_plain = True
     allows_missing = False
     computed: frozenset[str] = frozenset()
 

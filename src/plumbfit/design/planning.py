@@ -69,7 +69,7 @@ def plan_design(
         spelled = {position: name for name, position in positions.items()}
         dot = [spelled.get(at, name) for at, name in enumerate(table.names) if at not in taken]
         limits.check_terms(len(dot))
-        formula = parse_formula(text, dot, target)
+        formula = parse_formula(text, tuple(dot), target)
     wanted = dict.fromkeys(_used(formula), False)
     looks = table.inspect(
         wanted, _look_at_columns, types_suffice=not any(map(_UNNAMED.fullmatch, wanted))
@@ -84,7 +84,7 @@ def plan_design(
     notes = [f"Left out the column {quoted(name)}: {why}." for name, why in left_out.items() if why]
     if notes:
         dot = [name for name in dot if not left_out.get(name)]
-        formula = parse_formula(text, dot, target)
+        formula = parse_formula(text, tuple(dot), target)
     if formula.has_dot and not formula.terms:
         raise InputError(
             " ".join([f"{table.name} has no other column to fit the target on.", *notes])

@@ -62,6 +62,9 @@ class TableDesign:
         self.computed = frozenset(
             name for f in [*numeric, self.target] if f.depth for name in f.columns()
         )
+        self.is_plain = not self.computed and all(
+            len(p.numeric) == len(p.factors) == 1 for p in self.pieces
+        )
         self.inputs = list(
             dict.fromkeys(n for term in terms.values() for f in term for n in f.columns())
         )

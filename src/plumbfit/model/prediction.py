@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -128,6 +129,10 @@ class Predictor:
         if not hasattr(source, "rows"):
             return np.hstack([out for _, out in self.stream(inputs, evaluate, outputs, [])])
         out = np.empty((outputs, source.rows))
+        if outputs == 1 and (block := Encoder(inputs.design, {}, False).in_place(source)):
+            with suppress(NotFiniteError):
+                evaluate(block, out, False)
+                return out
 
         def work(batch: Batch) -> None:
             self.fill(

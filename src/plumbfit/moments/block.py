@@ -16,6 +16,7 @@ from plumbfit.moments.vectors import read
 # Targets are numbered -1, -2, ...
 Label = int | tuple[Any, ...]
 TARGET = -1
+_SLAB_WORK = 2**21  # exact products; fewer take less time than waking a thread
 
 
 class Sparse(NamedTuple):
@@ -81,12 +82,28 @@ class Block:
             or np.zeros((0, 5), np.int64)
         )
 
-    def take(self, rows: Array | slice) -> Block:
+    def slabs(self, work_per_row: int, most: int = 64) -> list[tuple[slice, Array]]:
+        """Equal ranges of rows for threads to share, each with its `addresses`.
+
+        They depend on the shape alone, so the thread count changes no result.
+        """
+        count, addresses = (
+            min(self.rows * work_per_row // _SLAB_WORK, most, self.rows // ROWS) & -2,
+            self.addresses(),
+        )
+        if count < 2 or self.sparse.width:
+            return [(slice(0, self.rows), addresses)]
+        bounds = [self.rows * number // count for number in range(count + 1)]
+        shifted = np.repeat(addresses[None], count, axis=0)
+        shifted[:, :, 0] += np.multiply.outer(bounds[:-1], addresses[:, 1])
+        return list(zip(map(slice, bounds, bounds[1:]), shifted, strict=False))
+
+    def take(self, rows: Array) -> Block:
         """The rows at these positions."""
         return replace(
             self,
-            rows=len(range(self.rows)[rows] if isinstance(rows, slice) else rows),
-            dense=[array[rows] for array in self.dense],
+            rows=len(rows),
+            dense=[a.take(rows, 0) if a.flags.c_contiguous else a[rows] for a in self.dense],
             sparse=Sparse.of(self.sparse.matrix()[rows]) if self.sparse.width else NO_SPARSE,
             weights=None if self.weights is None else self.weights[rows],
             extras={role: values[rows] for role, values in self.extras.items()},

@@ -143,6 +143,8 @@ class Extended:
 
     def __matmul__(self, other: Any) -> Extended:
         other = Extended.of(other)
+        if self.parts.ndim > other.parts.ndim:  # the kernel is quick along a long last axis
+            return Extended.of(other) @ self.T
         a = self.parts if self.parts.ndim == 3 else self.parts[:, None, :]
         b = other.parts if other.parts.ndim == 3 else other.parts[:, :, None]
         out = np.zeros((2, a.shape[1], b.shape[2]))

@@ -6,34 +6,53 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plumbfit.moments import vectors as v
 from plumbfit.moments.compiled import Array, helper, kernel
 from plumbfit.moments.extended import Extended
-from plumbfit.moments.pairs import add, divide, multiply, sum_error
+from plumbfit.moments.pairs import Pair, add, divide, lanes_sum_error, multiply, sum_error
+from plumbfit.moments.panel import address
+from plumbfit.moments.vectors import LANES
 
 _ROWS_AT_ONCE = 16  # that many rows share each read of an earlier row
 
 
 @helper
-def _add_multiple(
-    table: Array, i: int, k: int, factor: tuple[float, float], start: int, stop: int
-) -> None:
-    highs, lows = table[0, i, start:stop], table[1, i, start:stop]
-    from_highs, from_lows = table[0, k, start:stop], table[1, k, start:stop]
-    for j in range(stop - start):
-        high, low = multiply(factor, (from_highs[j], from_lows[j]))
-        lows[j] += sum_error(highs[j], high) + low
-        highs[j] += high
+def _add_multiple(to: int, source: int, lows: int, factor: Pair, count: int, rough: bool) -> None:
+    """Add factor·source to `count` pairs. `lows` is the distance in bytes from highs to lows."""
+    whole = 8 * (count - count % LANES)
+    factor_high, factor_low = v.splat(factor[0]), v.splat(factor[1])
+    for at in range(0, whole, 8 * LANES):
+        x, old = v.load(source + at), v.load(to + at)
+        if rough:
+            v.store(to + at, v.times_plus(factor_high, x, old))
+            continue
+        high = v.times(factor_high, x)
+        low = v.times_plus(factor_low, x, v.times_plus(factor_high, x, v.negative(high)))
+        low = v.plus(
+            v.times_plus(factor_high, v.load(source + lows + at), low), lanes_sum_error(old, high)
+        )
+        v.store(to + lows + at, v.plus(v.load(to + lows + at), low))
+        v.store(to + at, v.plus(old, high))
+    for at in range(whole, 8 * count, 8):
+        term, before = (
+            multiply(factor, (v.read(source + at), v.read(source + lows + at))),
+            v.read(to + at),
+        )
+        v.write(to + lows + at, v.read(to + lows + at) + (term[1] + sum_error(before, term[0])))
+        v.write(to + at, before + term[0])
 
 
 @kernel
-def eliminate(table: Array, noise: Array, terms: int, most_kept: int) -> int:
+def eliminate(table: Array, noise: Array, terms: int, most_kept: int, rough: bool) -> int:
     """Regress each column on the kept ones among the first `terms`, in place. Gives the rank.
 
     Afterwards row i holds, left of the diagonal, minus the coefficients of that regression, and
     on the diagonal its residual sum of squares. A term is dependent, and gets 0 there, when the
-    `noise` in the columns of its regression could explain its residual.
+    `noise` in the columns of its regression could explain its residual. If `rough`, this runs
+    three times as fast, with float64's accuracy.
     """
     size, rank = table.shape[1], 0
+    start, lows = address(table), 8 * size * size
     for first in range(0, size, _ROWS_AT_ONCE):
         last = min(first + _ROWS_AT_ONCE, size)
         for i in range(first, last):
@@ -58,8 +77,9 @@ def eliminate(table: Array, noise: Array, terms: int, most_kept: int) -> int:
                 for i in range(max(first, k + 1), last):
                     factor = multiply(inverse, (table[0, k, i], table[1, k, i]))
                     table[0, i, k], table[1, i, k] = factor
-                    for start, stop in ((k - k, k), (i, size)):
-                        _add_multiple(table, i, k, factor, start, stop)
+                    to, source = start + 8 * size * i, start + 8 * size * k
+                    _add_multiple(to, source, lows, factor, k, rough)
+                    _add_multiple(to + 8 * i, source + 8 * i, lows, factor, size - i, rough)
     return rank
 
 
@@ -71,10 +91,12 @@ class Factor(NamedTuple):
     rank: int
 
     @classmethod
-    def of(cls, matrix: Extended, terms: int, noise: Array | None = None) -> Factor:
+    def of(
+        cls, matrix: Extended, terms: int, noise: Array | None = None, rough: bool = False
+    ) -> Factor:
         table = matrix.parts.copy()
         noise = np.zeros(table.shape[1]) if noise is None else noise
-        return cls(table, terms, eliminate(table, noise, terms, terms))
+        return cls(table, terms, eliminate(table, noise, terms, terms, rough))
 
     @property
     def pivots(self) -> Array:

@@ -14,7 +14,18 @@ from plumbfit.moments import vectors as v
 from plumbfit.moments.block import Block
 from plumbfit.moments.compiled import Array, helper, kernel
 from plumbfit.moments.pairs import add, multiply, shifted
-from plumbfit.moments.panel import COLUMN, ROWS, STEP, address, aligned, gather, new_panel, upcoming
+from plumbfit.moments.panel import (
+    COLUMN,
+    ROWS,
+    STEP,
+    address,
+    aligned,
+    gather,
+    keep_alive,
+    new_panel,
+    upcoming,
+)
+from plumbfit.moments.threads import share_out
 from plumbfit.moments.tiles import EXACT_SHAPE, PLAIN_SHAPE, add_tile, tile_corners
 from plumbfit.moments.vectors import LANES
 
@@ -90,7 +101,6 @@ def _dense_sums(
     weights: Array | None,
     plain: bool | None,
     corners: Array,
-    memory: Array,
     sums: Array,
     frame: Array,
 ) -> bool:
@@ -98,6 +108,7 @@ def _dense_sums(
 
     `weights` and `plain` are None or not, so that each case compiles to its own loop.
     """
+    memory = new_panel(width + _PADDING + 1)
     panel = aligned(memory)
     height, breadth = EXACT_SHAPE if plain is None else PLAIN_SHAPE
     cells = height * breadth
@@ -126,7 +137,7 @@ def _dense_sums(
             count = min(step, rows - start)
             length = (8 * count + STEP - 1) & -STEP
             gather(addresses, start, count, panel + COLUMN)
-            upcoming(addresses, start + step, ahead)
+            upcoming(addresses, start + step, step, ahead)
             if start == 0 or count < step:
                 for r in range(length // 8):
                     v.write(panel + 8 * r, 1.0 if r < count else 0.0)
@@ -173,6 +184,7 @@ def _dense_sums(
             if i <= j < width:
                 value = tiles[t, cell] * notes[_SCALE, i] * notes[_SCALE, j]
                 sums[cell // cells, i, j] = sums[cell // cells, j, i] = value
+    keep_alive(memory)
     return True
 
 
@@ -184,11 +196,11 @@ def _sparse_sums(
     values: Array,
     weights: Array,
     width: int,
-    memory: Array,
     sums: Array,
     frame: Array,
 ) -> bool:
     """Fill the rest of `sums` and `frame`, after the dense columns. `weights` may be empty."""
+    memory = new_panel(width)
     panel, rows, full_width = aligned(memory), len(starts) - 1, frame.shape[1]
     scales, dense = np.zeros(full_width), np.zeros(width)
     for k in range(len(values)):
@@ -222,30 +234,45 @@ def _sparse_sums(
     for i in range(width, full_width):
         for j in range(i):
             sums[0, j, i], sums[1, j, i] = sums[0, i, j], sums[1, i, j]
+    keep_alive(memory)
     return True
 
 
-def cross_products(block: Block, plain_origin: Array | None = None) -> tuple[Array, Array]:
-    """The (sums, frame) of a block, to about 31 digits.
+def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> tuple[Array, Array]:
+    """The sums and the frame of each slab of a block, stacked, to about 31 digits.
 
     With `plain_origin`, one value per dense column, they are taken about it, to about 16 digits.
     """
     size, width, weights = len(block.labels) + 1, block.dense_width + 1, block.weights
-    sums, frame = np.zeros((2, size, size)), np.zeros((2, size))
+    # Each slab's sums cost memory and a merge, which its rows must outweigh.
+    most = min(block.rows // (8 * size), max(2**24 // size**2, 2), 64) if threaded else 1
+    slabs = block.slabs(size * (size + 24) // 2, most)
+    sums, frames = np.zeros((len(slabs), 2, size, size)), np.zeros((len(slabs), 2, size))
     plain = None
     if plain_origin is not None:
-        plain, frame[ORIGIN, 1:width] = True, plain_origin
+        plain, frames[:, ORIGIN, 1:width] = True, plain_origin
     if weights is not None:
-        frame[EXPONENT, 0] = _exponent(float(weights.max(initial=0.0)))
-    addresses, memory = block.addresses(), new_panel(width + _PADDING + 1)
+        frames[:, EXPONENT, 0] = _exponent(float(weights.max(initial=0.0)))
     corners = tile_corners(width, PLAIN_SHAPE if plain else EXACT_SHAPE)
-    finite = _dense_sums(addresses, block.rows, width, weights, plain, corners, memory, sums, frame)
-    if finite and size > width:
-        starts, columns, values, _ = block.sparse
+
+    def fill(number: int) -> None:
+        rows, addresses = slabs[number]
+        own = None if weights is None else weights[rows]
+        if not _dense_sums(
+            addresses,
+            rows.stop - rows.start,
+            width,
+            own,
+            plain,
+            corners,
+            sums[number],
+            frames[number],
+        ):
+            raise NotFiniteError
+
+    fill(0) if len(slabs) == 1 else share_out(fill, len(slabs))
+    if size > width:
         weights = np.zeros(0) if weights is None else weights
-        finite = _sparse_sums(
-            addresses, starts, columns, values, weights, width, memory, sums, frame
-        )
-    if not finite:
-        raise NotFiniteError
-    return sums, frame
+        if not _sparse_sums(slabs[0][1], *block.sparse[:3], weights, width, sums[0], frames[0]):
+            raise NotFiniteError
+    return sums, frames

@@ -23,9 +23,16 @@ COLUMN = 8 * (ROWS + 8)  # bytes; not a power of two, so that columns do not sha
 STEP = 8 * LANES  # bytes in a vector
 
 
+@helper
 def new_panel(columns: int) -> Array:
     """Zeroed memory for a panel, with room to align it and for `gather` to overshoot."""
     return np.zeros((columns + LANES) * COLUMN // 8 + 8)
+
+
+@helper
+def keep_alive(memory: Array) -> None:
+    """Numba frees an array after its last mention, even if its address is still in use."""
+    write(address(memory), 0.0)
 
 
 @helper
@@ -36,6 +43,12 @@ def address(array: Array) -> int:
 @helper
 def aligned(memory: Array) -> int:
     return (address(memory) + 63) & -64
+
+
+@helper
+def rows_in_cache(width: int) -> int:
+    """Rows per panel for a pass that touches each number only once or twice."""
+    return max(min(ROWS, 2**15 // (width + 1) // LANES * LANES), 4 * LANES)
 
 
 @helper
@@ -73,14 +86,14 @@ def gather(addresses: Array, start: int, count: int, to: int) -> None:
 
 
 @helper
-def upcoming(addresses: Array, start: int, out: Array) -> None:
-    """List stretches of memory, ROWS numbers each, that the rows from `start` will need."""
+def upcoming(addresses: Array, start: int, step: int, out: Array) -> None:
+    """List stretches of memory, `step` numbers each, that the rows from `start` will need."""
     found = 0
     for group in range(len(addresses)):
         row_step, column_step = addresses[group, 1], addresses[group, 2]
         source = addresses[group, 0] + start * row_step
         if row_step != addresses[group, 4]:
-            column_step *= ROWS
+            column_step *= step
         for j in range(addresses[group, 3]):
             out[found] = source + j * column_step
             found += 1

@@ -12,7 +12,18 @@ from plumbfit.moments.block import Block
 from plumbfit.moments.compiled import Array, helper, kernel
 from plumbfit.moments.extended import Extended
 from plumbfit.moments.pairs import lanes_sum_error
-from plumbfit.moments.panel import COLUMN, ROWS, STEP, address, aligned, gather, new_panel, upcoming
+from plumbfit.moments.panel import (
+    COLUMN,
+    ROWS,
+    STEP,
+    address,
+    aligned,
+    gather,
+    new_panel,
+    rows_in_cache,
+    upcoming,
+)
+from plumbfit.moments.threads import share_out
 from plumbfit.moments.vectors import LANES
 
 
@@ -39,10 +50,11 @@ def _combine(
     panel, width = aligned(memory), len(shifts)
     sums, ahead = panel + (width + LANES) * COLUMN, np.zeros(width, np.int64)
     finite = True
-    for start in range(0, len(out), ROWS):
-        count = min(ROWS, len(out) - start)
+    step = rows_in_cache(width)
+    for start in range(0, len(out), step):
+        count = min(step, len(out) - start)
         gather(addresses, start, count, panel)
-        upcoming(addresses, start + ROWS, ahead)
+        upcoming(addresses, start + step, step, ahead)
         combine_columns(panel, 8 * count, shifts, factors, level, sums, ahead)
         values = out[start : start + count]
         for r in range(count):
@@ -57,11 +69,18 @@ def combine(block: Block, shifts: Array, factors: Array, level: float, out: Arra
     `shifts` covers the dense columns, and `factors` all of them.
     """
     width = len(shifts)
-    finite = _combine(block.addresses(), shifts, factors, level, new_panel(width + 1), out)
+    slabs, faults = block.slabs(8 * width + 16), []
+
+    def fill(number: int) -> None:
+        rows, addresses = slabs[number]
+        if not _combine(addresses, shifts, factors, level, new_panel(width + 1), out[rows]):
+            faults.append(number)
+
+    share_out(fill, len(slabs))
     if block.sparse.width:
         out += block.sparse.matrix() @ factors[width:]
         return bool(np.isfinite(out).all())
-    return finite
+    return not faults
 
 
 @kernel
@@ -71,12 +90,12 @@ def _residual_products(
     panel, width = aligned(memory), len(mixture)
     highs, lows = panel + (width + LANES) * COLUMN, panel + (width + LANES + 1) * COLUMN
     ahead = np.zeros(width, np.int64)
-    zero = v.splat(0.0)
-    for start in range(0, rows, ROWS):
-        count = min(ROWS, rows - start)
+    step = rows_in_cache(width)
+    for start in range(0, rows, step):
+        count = min(step, rows - start)
         length = (8 * count + STEP - 1) & -STEP
         gather(addresses, start, count, panel + COLUMN)
-        upcoming(addresses, start + ROWS, ahead)
+        upcoming(addresses, start + step, step, ahead)
         for r in range(length // 8):
             v.write(panel + 8 * r, 1.0)
             v.write(highs + 8 * r, 0.0)
@@ -90,7 +109,7 @@ def _residual_products(
                 x, high = v.load(column + at), v.load(highs + at)
                 product = v.times(x, factor)
                 lost = v.plus(
-                    v.times_plus(x, factor, v.minus(zero, product)), lanes_sum_error(high, product)
+                    v.times_plus(x, factor, v.negative(product)), lanes_sum_error(high, product)
                 )
                 v.store(highs + at, v.plus(high, product))
                 v.store(lows + at, v.plus(v.load(lows + at), lost))
@@ -106,7 +125,7 @@ def _residual_products(
                 x, residual = v.load(column + at), v.load(highs + at)
                 product = v.times(x, residual)
                 lost = v.times_plus(
-                    x, v.load(lows + at), v.times_plus(x, residual, v.minus(zero, product))
+                    x, v.load(lows + at), v.times_plus(x, residual, v.negative(product))
                 )
                 low = v.plus(low, v.plus(lost, lanes_sum_error(high, product)))
                 high = v.plus(high, product)
@@ -119,18 +138,26 @@ def residual_products(block: Block, mixture: Array) -> Extended:
 
     For a dense, unweighted block. All but the last carry about 30 digits.
     """
-    out = np.zeros((2, len(mixture) + 1, LANES))
-    _residual_products(block.addresses(), block.rows, mixture, new_panel(len(mixture) + 2), out)
-    return Extended(out) @ np.ones(LANES)
+    slabs = block.slabs(16 * len(mixture))
+    out = np.zeros((len(slabs), 2, len(mixture) + 1, LANES))
+
+    def fill(number: int) -> None:
+        rows, addresses = slabs[number]
+        _residual_products(
+            addresses, rows.stop - rows.start, mixture, new_panel(len(mixture) + 2), out[number]
+        )
+
+    share_out(fill, len(slabs))
+    return Extended(np.concatenate(out, axis=2)) @ np.ones(len(slabs) * LANES)
 
 
 @helper
-def _scrambled(value: float, salt: np.uint64) -> np.uint64:
+def _scrambled(bits: np.uint64, salt: np.uint64) -> np.uint64:
     """SplitMix64's finaliser. A zero adds nothing, so sparse and dense storage hash alike."""
-    bits = np.float64(value).view(np.uint64) + salt
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31)) if value != 0.0 else np.uint64(0)
+    mixed = bits + salt
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> np.uint64(31)) if bits << np.uint64(1) else np.uint64(0)
 
 
 @kernel
@@ -144,14 +171,18 @@ def _hash(
     memory: Array,
     out: Array,
 ) -> None:
-    panel = aligned(memory)
+    """`values` and `memory` are unsigned integers, which stand for the bits of floats."""
+    panel, ahead = aligned(memory), np.zeros(width, np.int64)
     for start in range(0, len(out), ROWS):
         hashes = out[start : start + ROWS]
         gather(addresses, start, len(hashes), panel)
+        upcoming(addresses, start + ROWS, ROWS, ahead)
         for j in range(width):
-            salt = salts[j]
+            salt, column = salts[j], memory[(panel - address(memory) + j * COLUMN) // 8 :]
+            for at in range(0, 8 * ROWS, 64):
+                v.prefetch(ahead[j] + at)
             for r in range(len(hashes)):
-                hashes[r] += _scrambled(v.read(panel + j * COLUMN + 8 * r), salt)
+                hashes[r] += _scrambled(column[r], salt)
     for row in range(len(starts) - 1):
         for k in range(starts[row], starts[row + 1]):
             out[row] += _scrambled(values[k], salts[width + columns[k]])
@@ -162,5 +193,7 @@ def row_hashes(block: Block) -> Array:
     salts = np.array([zlib.crc32(repr(label).encode()) for label in block.labels], np.uint64)
     salts *= np.uint64(0x9E3779B97F4A7C15)
     out, width = np.zeros(block.rows, np.uint64), block.dense_width
-    _hash(block.addresses(), *block.sparse[:3], salts, width, new_panel(width), out)
+    starts, columns, values, _ = block.sparse
+    memory = new_panel(width).view(np.uint64)
+    _hash(block.addresses(), starts, columns, values.view(np.uint64), salts, width, memory, out)
     return out

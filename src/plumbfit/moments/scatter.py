@@ -51,14 +51,14 @@ def _centre(
         columns[_EXPONENT, j] = frame[EXPONENT, k] if raw > 0.0 else 0.0
         columns[_NOISE, j] = columns[_NOISE, j] * raw + _RESOLUTION * columns[_NORM, j]
     for i in range(len(place)):
-        for j in range(i, len(place)):
+        for j in range(len(place)):
             a, b = place[i], place[j]
             if a >= 0 and b >= 0:
                 moved = multiply((sums[0, 0, a], sums[1, 0, a]), (moves[0, j], moves[1, j]))
                 value = add((sums[0, a, b], sums[1, a, b]), moved)
                 if not intercept:
                     value = add(value, multiply((moves[0, i], 0.0), (moves[2, j], moves[3, j])))
-                matrix[0, i, j], matrix[1, i, j] = matrix[0, j, i], matrix[1, j, i] = value
+                matrix[0, i, j], matrix[1, i, j] = value
 
 
 @kernel
@@ -119,7 +119,9 @@ class Scatter:
     def factor(self) -> Factor:
         if self._factor is None:
             table, most_kept = self.matrix.parts.copy(), self.moments.rows - self.intercept
-            rank = eliminate(table, self._columns[_NOISE], self.terms, min(most_kept, self.terms))
+            rank = eliminate(
+                table, self._columns[_NOISE], self.terms, min(most_kept, self.terms), False
+            )
             self._factor = Factor(table, self.terms, rank)
         return self._factor
 

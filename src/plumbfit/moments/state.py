@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +29,10 @@ class Moments(NamedTuple):
     rows: int
 
     @classmethod
-    def of(cls, block: Block, plain_origin: Array | None = None) -> Moments:
-        sums, frame = cross_products(block, plain_origin)
-        moments = cls(sums, frame, block.labels, block.precision, block.count)
+    def of(cls, block: Block, plain_origin: Array | None = None, threaded: bool = False) -> Moments:
+        sums, frames = cross_products(block, plain_origin, threaded)
+        whole, frame = _merged_slabs(sums, frames) if len(sums) > 1 else (sums[0], frames[0])
+        moments = cls(whole, frame, block.labels, block.precision, block.count)
         return moments if len(set(block.labels)) == len(block.labels) else _summed([moments])
 
 
@@ -41,11 +43,16 @@ def merge(parts: Sequence[Moments]) -> Moments:
 
 
 def _summed(parts: Sequence[Moments]) -> Moments:
-    labels = tuple(dict.fromkeys(label for part in parts for label in part.labels))
+    labels = tuple(dict.fromkeys(chain.from_iterable(part.labels for part in parts)))
     limits.check_terms(sum(isinstance(label, tuple) for label in labels))
     index = {label: position for position, label in enumerate(labels, 1)}
     size = len(labels) + 1
-    places = [np.array([0, *map(index.__getitem__, part.labels)]) for part in parts]
+    places = [
+        np.arange(size)
+        if part.labels == labels
+        else np.array([0, *map(index.__getitem__, part.labels)])
+        for part in parts
+    ]
     sums, frame, precision = np.zeros((2, size, size)), np.zeros((2, size)), np.zeros(size)
     for number, (part, place) in enumerate(zip(parts, places, strict=True)):
         _widen(frame, part.frame, place, number == 0)
@@ -53,6 +60,20 @@ def _summed(parts: Sequence[Moments]) -> Moments:
     for part, place in zip(parts, places, strict=True):
         _absorb(sums, frame, part.sums, part.frame, place)
     return Moments(sums, frame, labels, tuple(precision[1:].tolist()), sum(p.rows for p in parts))
+
+
+def _merged_slabs(slabs: Array, frames: Array) -> tuple[Array, Array]:
+    sums, frame = np.zeros(slabs.shape[1:]), np.zeros(frames.shape[1:])
+    _merge_alike(sums, frame, slabs, frames, np.arange(frame.shape[1]))
+    return sums, frame
+
+
+@kernel
+def _merge_alike(sums: Array, frame: Array, slabs: Array, frames: Array, place: Array) -> None:
+    for number in range(len(slabs)):
+        _widen(frame, frames[number], place, number == 0)
+    for number in range(len(slabs)):
+        _absorb(sums, frame, slabs[number], frames[number], place)
 
 
 @kernel

@@ -51,6 +51,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
 
 
+def share_out(work: Callable[[int], object], count: int) -> None:
+    """Call `work` on each number below `count`. The caller starts, and the pool joins in."""
+    numbers = iter(range(count))
+
+    def drain() -> None:
+        for number in numbers:
+            work(number)
+
+    threads = 1 if count < 2 or _this_thread.serial else thread_count()
+    helpers = [_pool(threads).submit(drain) for _ in range(min(threads, count) - 1)]
+    try:
+        drain()
+    finally:
+        deque(numbers, 0)  # after an error, leave the helpers nothing
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, on the pool. It runs only a little ahead of the consumer, to bound memory."""
     remaining = iter(items)

@@ -159,6 +159,7 @@ plus = instruction(lanes, lanes, lanes)(lambda builder, a, b: builder.fadd(a, b)
 minus = instruction(lanes, lanes, lanes)(lambda builder, a, b: builder.fsub(a, b))
 times = instruction(lanes, lanes, lanes)(lambda builder, a, b: builder.fmul(a, b))
 times_plus = instruction(lanes, lanes, lanes, lanes)(emit_fma)
+negative = instruction(lanes, lanes)(lambda builder, a: builder.fneg(a))
 larger = instruction(lanes, lanes, lanes)(_emit_larger)
 magnitude = instruction(lanes, lanes)(
     lambda builder, a: _call(builder, f"llvm.fabs.v{LANES}f64", VECTOR, a)

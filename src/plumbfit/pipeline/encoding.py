@@ -16,6 +16,7 @@ from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.pipeline.census import Census
 from plumbfit.pipeline.roles import read_role, row_weights
 from plumbfit.sources.batch import Batch, Source, State, Wanted
+from plumbfit.sources.columns import is_usable_in_place
 
 
 class Encoded(NamedTuple):
@@ -32,6 +33,15 @@ class Encoder(NamedTuple):
     def wanted(self) -> Wanted:
         wanted = self.design.wanted(self.with_target)
         return {**dict.fromkeys(self.roles.values(), False), **wanted} if self.roles else wanted
+
+    def in_place(self, source: Source) -> Block | None:
+        """All the rows as one unchecked block, if that needs no copy. Kernels then split it."""
+        if not (source.in_memory and self.design.is_plain) or self.roles:
+            return None
+        [batch] = source.whole(self.wanted())
+        if batch.habits.reading.missing or not all(map(is_usable_in_place, batch.raw.values())):
+            return None
+        return self.design.block(self.design.read(batch, self.with_target), self.with_target, None)
 
     def attempt(self, batch: Batch, use: Callable[[Encoded, bool], State]) -> State:
         """Most batches have no NaN or infinity, and kernels notice them for free. So try first.

@@ -9,9 +9,11 @@ import numpy as np
 
 from plumbfit import limits
 from plumbfit.design.base import TermList
+from plumbfit.design.matrix import matrix_design
 from plumbfit.design.table import TableDesign
 from plumbfit.errors import FitError, InputError
 from plumbfit.moments.block import TARGET, Block
+from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.moments.scatter import OutOfRangeError, Scatter
 from plumbfit.moments.state import Moments, merge
 from plumbfit.pipeline import wide
@@ -25,7 +27,9 @@ from plumbfit.solvers.cross_validation import fold_moments
 from plumbfit.solvers.iterative import SparseScatter
 from plumbfit.solvers.robust import with_robust_errors
 from plumbfit.sources.batch import Batch, Source
+from plumbfit.sources.columns import is_usable_in_place, precision_of
 
+_DEFAULTS = Options()
 SPARSE_MOMENT_TERMS = 2_000  # sparse input wider than this is solved iteratively
 
 
@@ -39,38 +43,44 @@ def _tally_batch(encoder: Encoder, in_folds: bool, batch: Batch) -> Tally:
     return encoder.attempt(batch, partial(_tally, in_folds))
 
 
-def first_pass(source: Source, encoder: Encoder, in_folds: bool = False) -> Tally:
+def first_pass(
+    source: Source, encoder: Encoder, in_folds: bool = False, whole: Block | None = None
+) -> Tally:
+    """`whole` is all the rows in place, if they can be had so."""
+    if whole is not None and not in_folds:
+        try:
+            return Tally((Moments.of(whole, threaded=True),), Census(whole.rows))
+        except NotFiniteError:
+            pass  # batch by batch, then, to drop or report those rows
     return source.fold(encoder.wanted(), partial(_tally_batch, encoder, in_folds), merge_tallies)
 
 
 def train(inputs: Inputs, options: Options, earlier: Fitted | None = None) -> Fitted:
     """Fit the inputs, together with the rows that an `earlier` fit has seen."""
     source, design, notes = inputs
-    encoder = Encoder(design, options.roles)
-    width = design.width
-    if earlier is None and source.in_memory:
-        if width > SPARSE_MOMENT_TERMS and _is_sparse(source) and _suits_iteration(options):
-            return _train_sparse(source, encoder, options)
-        if (
-            width >= wide.NARROWEST
-            and options.is_plain
-            and not options.roles
-            and options.cov == "classical"
-        ):
-            limits.check_terms(width)
-            if refined := wide.refined_fit(source, encoder):
-                tally, scatter, parameters = refined
-                tally = tally._replace(census=tally.census._replace(notes=notes))
-                return Fitted(
-                    design,
-                    options,
-                    tally,
-                    design.terms({}),
-                    scatter,
-                    Solution(parameters, (), "classical"),
-                )
-    limits.check_terms(width)
-    tally = first_pass(source, encoder, options.cross_validates)
+    encoder, fresh = Encoder(design, options.roles), earlier is None
+    if (
+        design.width > SPARSE_MOMENT_TERMS
+        and fresh
+        and _is_sparse(source)
+        and _suits_iteration(options)
+    ):
+        return _train_sparse(source, encoder, options)
+    limits.check_terms(design.width)
+    whole = encoder.in_place(source)
+    ordinary = fresh and options.is_plain and options.cov == "classical"
+    if (
+        design.width >= wide.NARROWEST
+        and ordinary
+        and whole
+        and (refined := wide.refined_fit(whole, design.intercept))
+    ):
+        scatter, parameters = refined
+        tally = Tally((scatter.moments,), Census(whole.rows, notes=notes))
+        return Fitted(
+            design, options, tally, design.terms({}), scatter, Solution(parameters, (), "classical")
+        )
+    tally = first_pass(source, encoder, options.cross_validates, whole)
     if notes:
         tally = tally._replace(census=tally.census._replace(notes=notes + tally.census.notes))
     rows = SourceRows(source, encoder, tally.census)
@@ -85,6 +95,31 @@ def train(inputs: Inputs, options: Options, earlier: Fitted | None = None) -> Fi
     return Fitted(
         design, options, tally, terms, scatter, solve(scatter, terms, rows, options, tally)
     )
+
+
+def train_plain_arrays(X: Any, y: Any) -> Fitted | None:
+    """The default fit of clean float arrays, skipping the layers that would outlast a small one.
+
+    None for anything else, which `train` then fits or explains.
+    """
+    if not (type(X) is type(y) is np.ndarray and is_usable_in_place(X) and is_usable_in_place(y)):
+        return None
+    if (
+        y.ndim != 1
+        or not 1 <= X.ndim <= 2
+        or not len(X) == len(y) > 0
+        or X.size >= wide.NARROWEST * len(y)
+    ):
+        return None
+    design = matrix_design(X.size // len(y), True)
+    terms, precision = design.terms({}), (precision_of(X),) * design.width + (precision_of(y),)
+    try:
+        moments = Moments.of(Block(len(y), [X, y], terms.labels, precision), threaded=True)
+        scatter = Scatter(moments, terms.labels, intercept=True)
+        solution = Solution(scatter.optimum(), scatter.factor.dependent, "classical")
+    except (NotFiniteError, OutOfRangeError):
+        return None
+    return Fitted(design, _DEFAULTS, Tally((moments,), Census(len(y))), terms, scatter, solution)
 
 
 def solve(scatter: Scatter, terms: TermList, rows: Any, options: Options, tally: Tally) -> Solution:

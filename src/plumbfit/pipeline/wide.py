@@ -8,72 +8,65 @@ independent enough for standard errors and updates to keep 10.
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
-from plumbfit.moments.block import TARGET, Block
+from plumbfit.moments.block import Block
 from plumbfit.moments.compiled import Array
 from plumbfit.moments.extended import Extended
+from plumbfit.moments.factor import Factor
 from plumbfit.moments.kernel import EXPONENT, ORIGIN, NotFiniteError
 from plumbfit.moments.rowwise import residual_products
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments
-from plumbfit.pipeline.census import Tally, merge_tallies
-from plumbfit.pipeline.encoding import Encoder, SourceRows
-from plumbfit.solvers.base import add_up
-from plumbfit.sources.batch import Batch, Source
 
 NARROWEST = 160  # terms; below that the exact kernel is as fast
 _LARGEST_INFLATION = 5e4  # summed over the terms; times 1e-15, it bounds the errors' error
-_SAMPLE_ROWS = 63
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 255, 48
 
 
-class _Unsuitable(Exception):
-    pass
+def _sample(block: Block) -> Array:
+    """Rows from all over the block, as (columns, rows)."""
+    rows = np.linspace(0, block.rows - 1, _SAMPLE_ROWS).astype(np.int64)
+    return np.vstack([array[rows].T for array in block.dense], dtype=np.float64)
 
 
-def _plain_tally(encoder: Encoder, origin: Array, batch: Batch) -> Tally:
-    block, kept, census = encoder.encode(batch, trusting=True)
-    if kept is not None or block.labels != (*range(len(origin) - 1), TARGET):
-        raise _Unsuitable
-    return Tally((Moments.of(block, origin),), census)
+def _looks_collinear(sample: Array) -> bool:
+    """A glance at a few columns, which often saves a pass that would be thrown away."""
+    first = len(sample) // 3
+    block = Block(
+        _SAMPLE_ROWS,
+        [sample[first : first + _SAMPLE_COLUMNS].T],
+        tuple(range(_SAMPLE_COLUMNS)),
+        (0.0,) * _SAMPLE_COLUMNS,
+    )
+    scatter = Scatter(Moments.of(block), block.labels, intercept=True)
+    pivots = scatter.factor.pivots  # 0 for a rare column that the sample missed
+    return bool((scatter.diagonal[:-1][pivots > 0] / pivots[pivots > 0]).sum() > _LARGEST_INFLATION)
 
 
-def _typical_row(block: Block) -> Array:
-    sample = block.take(np.linspace(0, block.rows - 1, _SAMPLE_ROWS).astype(np.int64))
-    return np.median(np.column_stack(sample.dense).astype(np.float64), axis=0)
-
-
-def refined_fit(source: Source, encoder: Encoder) -> tuple[Tally, Scatter, Extended] | None:
-    """(tally, its scatter, the exact parameters); None if the data needs the exact kernel."""
-    intercept, wanted = encoder.design.intercept, encoder.wanted()
-    first = encoder.encode(next(source.batches(wanted)), trusting=True).block
-    if first.sparse.width or first.rows < 2 * len(first.labels):
+def refined_fit(block: Block, intercept: bool) -> tuple[Scatter, Extended] | None:
+    """The scatter and the exact parameters; None if the data needs the exact kernel."""
+    if block.rows < 2 * len(block.labels):
         return None
     try:
-        origin = _typical_row(first)
-        tally = source.fold(wanted, partial(_plain_tally, encoder, origin), merge_tallies)
-    except (_Unsuitable, NotFiniteError):
+        sample = _sample(block)
+        if not np.isfinite(sample).all() or _looks_collinear(sample):
+            return None
+        moments = Moments.of(block, np.median(sample[:, ::8], axis=1), threaded=True)
+    except NotFiniteError:
         return None
-    [moments] = tally.folds
     scatter = Scatter(moments, moments.labels, intercept)
-    whitener = scatter.factor.whitener()
+    factor = Factor.of(scatter.matrix, scatter.terms, scatter.noise, rough=True)
+    whitener = factor.whitener()
     # Rounding was relative to the squares about the origin, which may exceed those about the mean.
-    inflation = (
-        np.einsum("ij,ij->j", whitener, whitener)
-        @ np.maximum(moments.sums[0].diagonal()[1:], scatter.diagonal)[:-1]
-    )
-    if (
-        scatter.factor.dependent
-        or inflation > _LARGEST_INFLATION
-        or np.abs(scatter.exponent).max() > 200
-    ):
+    squares = np.maximum(moments.sums[0].diagonal()[1:], scatter.diagonal)[:-1]
+    inflation = np.einsum("ij,ij->j", whitener, whitener) @ squares
+    extreme = np.abs(scatter.exponent).max() > 200
+    if factor.dependent or inflation > _LARGEST_INFLATION or extreme:
         return None
 
-    rough = scatter.optimum().high
-    work = partial(residual_products, mixture=np.append(-rough, 1.0))
-    products = SourceRows(source, encoder, tally.census).fold(work, add_up)
+    rough = scatter.parameters(factor.regression(scatter.terms)).high
+    products = residual_products(block, np.append(-rough, 1.0))
     exponent = scatter.exponent
     scaled = products.ldexp(-exponent[-1] - np.concatenate([[0], exponent, exponent[-1:]]))
     whitened = np.einsum("ij,j", whitener, (scaled[1:-2] - scatter.mean[:-1] * scaled[0]).high)
@@ -85,7 +78,7 @@ def refined_fit(source: Source, encoder: Encoder) -> tuple[Tally, Scatter, Exten
 
     residual_sum = 0.0 if intercept else scaled.high[0]
     _restate_target(moments, parameters, rss, residual_sum)
-    return tally, Scatter(moments, moments.labels, intercept), parameters
+    return Scatter(moments, moments.labels, intercept), parameters
 
 
 def _restate_target(

@@ -141,7 +141,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         width, targets = X.shape[1], columns.shape[1]
         limits.check_terms(width + targets - 1)
         design = matrix_design(width, checked_flag(self.fit_intercept, "fit_intercept"), targets)
-        tally = first_pass(open_arrays(X, columns, arrays, several=True), Encoder(design, roles))
+        source, encoder = open_arrays(X, columns, arrays, several=True), Encoder(design, roles)
+        tally = first_pass(source, encoder, whole=encoder.in_place(source))
         if earlier is not None:
             if set(earlier.folds[0].labels) != set(tally.folds[0].labels):
                 raise InputError(

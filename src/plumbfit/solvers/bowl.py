@@ -41,7 +41,7 @@ class Bowl:
         sizes = np.abs(np.append(slopes, 1.0))
         level = 1e-14 * np.abs(self.mean) + 1e-17 * np.abs(scatter.mean.high)
         rounding = sizes @ (1e-12 * np.sqrt(scatter.diagonal) + level * scatter.weight**0.5)
-        self.rank = self.factor.rank if self.factor else scatter.terms
+        self.rank = min(self.factor.rank if self.factor else scatter.terms, scatter.moments.rows)
         freedom = max(scatter.moments.rows - self.rank - scatter.intercept, 1)
         self.variance = max(self.least_squares / freedom, rounding**2, 1e-300)
 

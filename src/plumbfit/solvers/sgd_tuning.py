@@ -8,6 +8,7 @@ the whitening, each round's anchor gradient, and the test for stopping.
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -77,18 +78,10 @@ class TunedDescent:
             )
         scales = scatter.unit_scales(bowl.l2)
 
-        def times(vector: Array) -> Array:
-            slopes = scales * vector.ravel()
-            product: Array = scales * (
-                scatter.times(np.append(slopes, 0.0))[:-1] + bowl.l2 * slopes
-            )
-            return product
-
-        return (
-            np.zeros((0, 0)),
-            scales**2 * scatter.weight,
-            max(largest_eigenvalue(times, scatter.terms, 0.05), 1.0),
+        sharpness = largest_eigenvalue(
+            partial(scatter.unit_times, scales, bowl.l2), scatter.terms, 0.05
         )
+        return np.zeros((0, 0)), scales**2 * scatter.weight, max(sharpness, 1.0)
 
     def run(self, point: Array) -> tuple[Array, float]:
         """Descend from `point`. Gives where it stopped, and how far that is from the optimum."""

@@ -89,13 +89,31 @@ def to_column(raw: Any) -> Column:
     return _from_numpy(raw) if isinstance(raw, np.ndarray) else _from_arrow(raw)
 
 
+def is_usable_in_place(raw: Any) -> bool:
+    """Whether kernels can read a raw column as it stands."""
+    return isinstance(raw, np.ndarray) and raw.dtype.char in "df" and raw.dtype.isnative
+
+
+def unwrapped(array: Any) -> Any:
+    """An Arrow array of floats as a NumPy view, if it is in one piece and has no nulls."""
+    dtype = {"double": np.float64, "float": np.float32}.get(str(array.type))
+    chunks = getattr(array, "chunks", [array])
+    return (
+        _buffer(chunks[0], dtype) if dtype and len(chunks) == 1 and not array.null_count else array
+    )
+
+
+def precision_of(floats: Array) -> float:
+    return _PRECISION_BY_SIZE.get(floats.itemsize, FLOAT64_PRECISION)
+
+
 def to_numbers(array: Array) -> Numbers:
     """From numbers or booleans of any shape. Float64 and float32 are not copied."""
     kind, size = array.dtype.kind, array.itemsize
     if kind == "f" and size <= 8:
         usable = size >= 4 and array.dtype.isnative
         values = array if usable else array.astype(np.float64)
-        return Numbers(values, None, _PRECISION_BY_SIZE.get(size, FLOAT64_PRECISION))
+        return Numbers(values, None, precision_of(array))
     values = array.astype(np.float64)
     if kind == "f" or (size == 8 and max(values.max(initial=0), -values.min(initial=0)) >= 2**53):
         with np.errstate(invalid="ignore"):

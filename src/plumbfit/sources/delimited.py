@@ -6,8 +6,8 @@ first rows promised, and the end of the file, go through the slower rules for ha
 
 from __future__ import annotations
 
-import codecs
 import bz2
+import codecs
 import gzip
 import lzma
 import os

@@ -13,7 +13,7 @@ import numpy as np
 from plumbfit.errors import InputError
 from plumbfit.moments.compiled import Array
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Habits, Reading, Source, Wanted
-from plumbfit.sources.columns import Text, cell_text
+from plumbfit.sources.columns import Text, cell_text, unwrapped
 from plumbfit.sources.names import find_columns, tidy
 from plumbfit.words import quoted
 
@@ -138,7 +138,7 @@ def raw_column(values: Any, name: str) -> Any:
     if library == "pandas" and values.ndim == 1:
         return _from_pandas(values)
     if library in {"polars", "pyarrow"} and len(getattr(values, "shape", (0,))) == 1:
-        return values.to_arrow() if library == "polars" else values
+        return unwrapped(values.to_arrow() if library == "polars" else values)
     array = as_array(values, name)
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
@@ -186,12 +186,12 @@ def memory_table(data: Any, reading: Reading) -> MemoryTable:
         return _from_mapping(data, reading)
     labels = data.column_names if library == "pyarrow" else list(data.columns)
 
+    unique = len(set(labels)) == len(labels)
+
     def fetch(position: int) -> Any:
         if library == "pandas":
-            return _from_pandas(
-                data[labels[position]] if data.columns.is_unique else data.iloc[:, position]
-            )
-        return (
+            return _from_pandas(data[labels[position]] if unique else data.iloc[:, position])
+        return unwrapped(
             data.column(position) if library == "pyarrow" else data.to_series(position).to_arrow()
         )
 

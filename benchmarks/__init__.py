@@ -1,0 +1,1 @@
+"""Times plumbfit beside its peers. Run `python -m benchmarks --help`."""
