@@ -113,13 +113,11 @@ def chart(rng):
     figure = Figure((7, 3.9), layout="constrained")
     ax = figure.add_subplot(
         xscale="log",
-        ylim=(0, 16.5),
+        ylim=(-0.8, 16.5),
         xlabel="milliseconds to fit",
         ylabel="correct digits, worst coefficient",
     )
-    for number, (name, result) in enumerate(
-        sorted(results.items(), key=lambda item: item[1].seconds)
-    ):
+    for name, result in results.items():
         colour, point = (
             "#d9601a" if name == "plumbfit" else "#2467a8",
             (result.seconds * 1e3, result.digits),
@@ -128,7 +126,7 @@ def chart(rng):
         ax.annotate(
             name,
             point,
-            (0, -16 if number % 2 else 8),
+            (0, -16 if name.startswith("numpy") else 8),
             textcoords="offset points",
             ha="center",
             color=colour,

@@ -1,5 +1,8 @@
 """The same fit through each interface, against the call on a C-ordered array."""
 
+import os
+from unittest import mock
+
 import dask.array as da
 import numpy as np
 import polars as pl
@@ -36,6 +39,7 @@ def interfaces(rng):
             show(f"{name}, {shape(X)}", result, array, 1 / 1.2 if rows > 500 else None)
 
 
+@mock.patch.dict(os.environ)  # starting a cluster sets OMP_NUM_THREADS=1 in this process too
 def dask(rng):
     heading("Dask, with two worker processes")
     X, y, coef = problem(rng, 8 * 10**6, 20)

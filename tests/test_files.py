@@ -58,6 +58,7 @@ SAME = {
     "tabs": lambda t: saved(t, sep="\t"),
     "bars": lambda t: saved(t, sep="|"),
     "aligned": lambda t: t.to_string(index=False),
+    "aligned with row numbers": lambda t: t.to_string(),
     "crlf": lambda t: saved(t).replace("\n", "\r\n"),
     "cr": lambda t: saved(t).replace("\n", "\r"),
     "mixed line ends": lambda t: saved(t).replace("\n", "\r", 50).replace("\n", "\r\n", 50),
@@ -137,6 +138,15 @@ REFUSED = {
             t.round()
             .astype({"area": int, "price": int})
             .assign(rooms=t.rooms.map("{},250".format)),
+            sep=";",
+        ),
+        "--decimal",
+    ),
+    "point that could be either": (
+        lambda t: saved(
+            t.round()
+            .astype({"area": int, "price": int})
+            .assign(rooms=t.rooms.map("{}.250".format)),
             sep=";",
         ),
         "--decimal",
@@ -265,6 +275,20 @@ def test_small_tables_that_happen_to_add_up_are_data(write):
     assert pf.fit(write("firm,x,y\nShell,1,2\nTotal,2,5\nBP,4,6\nEni,3,9\n"), "y ~ x").n_rows == 4
 
 
+def test_codes_that_look_like_quantities_are_categories(write):
+    path = write(
+        "net,class,y\n"
+        + "".join(f"{3 + i % 3}G,{['1st', '2nd'][i % 2]},{i * i}\n" for i in range(12))
+    )
+    assert pf.fit(path, "y").names == ["net[T.4G]", "net[T.5G]", "class[T.2nd]"]
+
+
+def test_times_make_the_same_clusters_throughout_a_file(table, write):
+    table = table.assign(when=table.sold[0] + pd.to_timedelta(table.rooms, "h"))
+    models = (pf.fit(data, "price ~ area", cluster="when") for data in (write(saved(table)), table))
+    assert_same_model(*models)
+
+
 def test_predict_keeps_one_row_for_each_row(table, write):
     model = pf.fit(table, "price ~ area + rooms")
     found = model.predict(write("rooms,note,AREA\n1,a,1\n2,b,2\n,,\n3,c,3\n4,d,4\n10,e,10\n"))
@@ -312,7 +336,8 @@ def test_workbooks(table, tmp_path):
     ):
         sheet.append([None, *row])
     book.save(path := tmp_path / "houses.XLSX")
-    assert_same_model(pf.fit(path, FORMULA, sheet="sales"), pf.fit(table, FORMULA))
+    for sheet in "sales", 1, None:
+        assert_same_model(pf.fit(path, FORMULA, sheet=sheet), pf.fit(table, FORMULA))
     with pytest.raises(pf.InputError, match='"Sheet", "Sales"'):
         pf.fit(path, FORMULA, sheet="Costs")
 

@@ -71,6 +71,11 @@ def test_each_kind_of_null_drops_its_row(houses, convert):
     assert list(np.isnan(model.predict(convert(houses)))[:6]) == [True] * 4 + [False] * 2
 
 
+def test_a_series_named_after_a_feature_does_not_hide_it(houses):
+    model = pf.fit(houses[["area", "rooms"]], 2 * houses.area + 1)
+    assert (model.target, model.names, model.coef[0]) == ("y", ["area", "rooms"], 2)
+
+
 def test_text_columns_of_frames_follow_the_rules_for_files():
     table = {
         "x": ["1", "2.5", "?", "4", "7"],

@@ -120,6 +120,20 @@ def test_robust_errors_are_right_when_rows_are_dropped(houses, options):
     assert digits(errors(model), errors(clean)) >= 13
 
 
+@pytest.mark.parametrize("cov", ["HC1", "HC3"])
+def test_robust_errors_with_categories_dates_and_near_collinearity(houses, rng, cov):
+    houses["twin"] = houses.area + 0.1 * rng.normal(size=len(houses))
+    houses["day"] = (houses.sold - houses.sold.min()).dt.days
+    formula = "price ~ district + area + twin + {} + district:rooms + rooms"
+    model = pf.fit(houses, formula.format("sold"), cov=cov)
+    truth = sm.OLS.from_formula(formula.format("day"), houses).fit(cov_type=cov).bse
+    assert digits(model.stderr, truth.rename({"day": "sold"})[model.names]) >= 8
+
+
+def test_robust_errors_of_a_perfect_fit_are_zero():
+    assert pf.fit([1, 2, 3, 4], [3, 5, 7, 9], cov="HC3").stderr[0] == 0
+
+
 def test_clusters_may_be_any_labels_over_many_batches(rng):
     X, groups = rng.normal(size=(300_000, 2)), rng.integers(0, 3000, 300_000)
     y = X[:, 0] + rng.normal(size=3000)[groups] + rng.normal(size=300_000)

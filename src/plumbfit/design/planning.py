@@ -78,6 +78,8 @@ def plan_design(
     if unseen and table.rereadable:
         looks |= table.fold(unseen, _look_at_batch, _first_seen)
 
+    if formula.has_dot and not any(look.kind for look in looks.values()):
+        raise InputError(f"There are no rows to fit in {table.name}.")
     left_out = {
         name: looks[name].useless for name in dot if name not in formula.mentioned and name in looks
     }

@@ -79,7 +79,7 @@ def loads(text: bytes | bytearray, name: str) -> Fitted:
         raise InputError(
             f"{name} is not a plumbfit model file. Those are written by save() and --save."
         )
-    if record.get("version") != VERSION:
+    if isinstance(record.get("version"), int) and record["version"] > VERSION:
         raise InputError(
             f"{name} has the format version {quoted(record.get('version'))}, but this plumbfit "
             f"reads version {VERSION}. Upgrade plumbfit to open it."
@@ -87,6 +87,8 @@ def loads(text: bytes | bytearray, name: str) -> Fitted:
     try:
         if record.pop("checksum") != checksum(record):
             raise ValueError("its checksum does not match")
+        if record["version"] != VERSION:
+            raise ValueError("its format version is unknown")
         return from_record(record)
     except (
         ValueError,

@@ -161,7 +161,7 @@ class Model:
     @property
     def converged(self) -> bool:
         """False only if a descent was stopped short by a fixed number of steps."""
-        return self._figure("converged") != 0
+        return bool(self._figure("converged") != 0)
 
     @property
     def distance(self) -> float:

@@ -188,7 +188,7 @@ class Intervals:
         if self.refusal:
             out[1:] = np.nan
             return
-        for rows, whitened, _ in self._whitening.chunks(block):
+        for rows, whitened in self._whitening.chunks(block):
             variance = mixture_variances(whitened, self._covariance, self._variance) + self._noise
             margin = np.sqrt(variance, out=variance) * np.ldexp(self._critical, self._exponent)
             np.subtract(out[0, rows], margin, out=out[1, rows])

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from plumbfit.moments.compiled import Array, kernel
-from plumbfit.moments.panel import COLUMN, ROWS, aligned, gather, new_panel
-from plumbfit.moments.vectors import read
+from plumbfit.moments.panel import COLUMN, ROWS, address, aligned, gather, new_panel
 
 # What a column stands for: a term's number, with category levels if it has any.
 # Targets are numbered -1, -2, ...
@@ -125,49 +124,38 @@ class Block:
         left[terms] = 0.0
         return shifts, left[:-1]
 
-    def matrices(
-        self, index: Mapping[Label, int], origin: Array, step: int
-    ) -> Iterator[tuple[slice, Array]]:
-        """`step` rows at a time: the labelled columns less `origin`, as (len(origin), rows)."""
-        positions = self.positions(index)
-        shifts, left = self.spread(origin, positions)
+    def dense_chunks(self, shifts: Array, step: int) -> Iterator[tuple[slice, Array]]:
+        """`step` rows at a time: (which, the dense columns less `shifts` as (columns, rows))."""
         addresses, memory = self.addresses(), new_panel(len(shifts))
         for start in range(0, max(self.rows, 1), step):
-            out = np.zeros((len(origin), min(step, self.rows - start)))
-            _densify(addresses, *self.sparse[:3], start, positions, shifts, memory, out)
-            if left.any():
-                out -= left[:, None]
+            out = np.empty((len(shifts), min(step, self.rows - start)))
+            _copy_columns(addresses, start, shifts, memory, out)
             yield slice(start, start + step), out
 
     def matrix(self, index: Mapping[Label, int], origin: Array) -> Array:
-        return next(self.matrices(index, origin, self.rows or 1))[1]
+        """The labelled columns less `origin`, as an array of shape (len(origin), rows)."""
+        positions, width = self.positions(index), self.dense_width
+        shifts, left = self.spread(origin, positions)
+        [(_, columns)] = self.dense_chunks(shifts, self.rows or 1)
+        out = np.repeat(np.append(-left, 0.0)[:, None], self.rows, axis=1)
+        for position, column in zip(positions, columns, strict=False):
+            out[position] += column
+        if len(used := np.flatnonzero(positions[width:] >= 0)):
+            np.add.at(out, positions[width:][used], self.sparse.matrix()[:, used].toarray().T)
+        return out[:-1]
 
 
 @kernel
-def _densify(
-    addresses: Array,
-    starts: Array,
-    columns: Array,
-    values: Array,
-    first: int,
-    positions: Array,
-    shifts: Array,
-    memory: Array,
-    out: Array,
-) -> None:
-    panel, width, rows = aligned(memory), len(shifts), out.shape[1]
-    for start in range(0, rows, ROWS):
-        count = min(ROWS, rows - start)
+def _copy_columns(addresses: Array, first: int, shifts: Array, memory: Array, out: Array) -> None:
+    panel = aligned(memory)
+    for start in range(0, out.shape[1], ROWS):
+        count = min(ROWS, out.shape[1] - start)
         gather(addresses, first + start, count, panel)
-        for j in range(width):
-            if positions[j] >= 0:
-                to, shift = out[positions[j], start:], shifts[j]
-                for r in range(count):
-                    to[r] += read(panel + j * COLUMN + 8 * r) - shift
-    for row in range(rows if len(starts) else 0):
-        for k in range(starts[first + row], starts[first + row + 1]):
-            if positions[width + columns[k]] >= 0:
-                out[positions[width + columns[k]], row] += values[k]
+        for j in range(len(shifts)):
+            to, column = out[j, start:], memory[(panel - address(memory) + j * COLUMN) // 8 :]
+            shift = shifts[j]
+            for r in range(count):
+                to[r] = column[r] - shift
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:

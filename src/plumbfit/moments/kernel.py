@@ -233,7 +233,8 @@ def _sparse_sums(
                     sums[0, i, j], sums[1, i, j] = add((sums[0, i, j], sums[1, i, j]), term)
     for i in range(width, full_width):
         for j in range(i):
-            sums[0, j, i], sums[1, j, i] = sums[0, i, j], sums[1, i, j]
+            if sums[0, i, j] != 0.0:  # few are, and untouched memory costs nothing
+                sums[0, j, i], sums[1, j, i] = sums[0, i, j], sums[1, i, j]
     keep_alive(memory)
     return True
 

@@ -32,7 +32,9 @@ class Encoder(NamedTuple):
 
     def wanted(self) -> Wanted:
         wanted = self.design.wanted(self.with_target)
-        return {**dict.fromkeys(self.roles.values(), False), **wanted} if self.roles else wanted
+        for role, name in self.roles.items():
+            wanted = {**wanted, name: role == "cluster" or wanted.get(name, False)}
+        return wanted
 
     def in_place(self, source: Source) -> Block | None:
         """All the rows as one unchecked block, if that needs no copy. Kernels then split it."""

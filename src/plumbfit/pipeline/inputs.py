@@ -64,7 +64,7 @@ def new_inputs(
             )
         return Inputs(source, matrix_design(source.width, intercept))
     if not isinstance(y, str):
-        name = _target_name(y, table)
+        name = _target_name(y, data, table)
         y, arrays = name, {**arrays, name: y}
     _check_alignment(data, arrays.values())
     table = with_columns(table, arrays)
@@ -72,20 +72,22 @@ def new_inputs(
     return Inputs(table, design, tuple(notes))
 
 
-def _target_name(y: Any, table: Source) -> str:
-    """A series keeps its name, and so takes the place of the column that it came from."""
-    labels = (
-        list(y.columns)
-        if hasattr(y, "columns") and not hasattr(y, "column_names")
-        else [getattr(y, "name", None)]
-    )
-    if (
-        len(labels) == 1
-        and isinstance(labels[0], str)
-        and labels[0].strip()
-        and not hasattr(y, "numblocks")
-    ):
-        return tidy(labels[0])
+def _target_name(y: Any, data: Any, table: Source) -> str:
+    """A series keeps its name. One of the frame's own columns takes that column's place."""
+    if library_of(y) == "pandas" and y.shape[1:] == (1,):
+        y = y.iloc[:, 0]
+    name = None if hasattr(y, "numblocks") else getattr(y, "name", None)
+    if isinstance(name, str) and name.strip():
+        if loose(name) not in map(loose, table.names):
+            return tidy(name)
+        # 2 * frame.x is called x too, and must not hide that column.
+        if (
+            library_of(data) == library_of(y)
+            and list(getattr(data, "columns", ())).count(name) == 1
+        ):
+            own = data[name]
+            if own.equals(y) if hasattr(own, "equals") else own._name == y._name:
+                return tidy(name)
     name = "y"
     while name in map(loose, table.names):
         name += "_"

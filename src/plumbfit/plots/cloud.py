@@ -10,7 +10,7 @@ import numpy as np
 from plumbfit.moments.compiled import Array
 
 MOST_POINTS = 5_000
-_BINS = 256
+_BINS = 160
 
 
 class Axis(NamedTuple):

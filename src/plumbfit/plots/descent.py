@@ -52,7 +52,7 @@ def draw_path(
     """Other parameters are held at their optimum. Several models can share one `ax`."""
     names = ["Intercept", *model.names]
     usable = names[0 if model._fitted.design.intercept else 1 :]
-    terms = usable[1::-1] if terms is None else terms
+    terms = terms or [*model.names, *usable][:2]
     if len(set(terms)) != 2 or len(terms) != 2 or not set(terms) <= set(usable):
         raise InputError(
             f"A path is drawn over two parameters. Choose two of {listed(usable)} with terms=."

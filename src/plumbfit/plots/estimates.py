@@ -47,6 +47,8 @@ def draw_cross_validation(model: Model, ax: Any, label: str | None = None) -> An
     if curve is None:
         raise InputError("Only a penalty with no alpha has a cross-validation curve to draw.")
     ax.semilogx(*curve.T, color=BLUE, linewidth=1.6, label=label)
+    if 0 < 10 * curve[:, 1].min() < curve[:, 1].max():
+        ax.set_yscale("log")
     ax.axvline(
         model.alpha, color=ORANGE, linewidth=1.2, linestyle="--", label=f"chosen: {model.alpha:.3g}"
     )

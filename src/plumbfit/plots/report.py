@@ -28,12 +28,13 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; width: 10
 th, td { padding: .3rem .7rem; white-space: nowrap; border-bottom: 1px solid #e2e5e9; }
 th { border-bottom: 2px solid #222; }
 th:first-child, td:first-child { white-space: normal; overflow-wrap: anywhere;
-  min-width: 7rem; padding-left: 0; }
+  min-width: 10rem; padding-left: 0; }
 p { white-space: pre-wrap; }
 ul { background: #fdf6ec; border-left: 4px solid #d9601a; padding: .7rem 1rem .7rem 1.8rem; }
 .pictures { display: grid; gap: 1.5rem; align-items: start;
   grid-template-columns: repeat(auto-fill, minmax(min(26rem, 100%), 1fr)); }
 img { width: 100%; }
+@media (max-width: 40rem) { table { font-size: .85rem; } th, td { padding: .25rem .45rem; } }
 """
 
 

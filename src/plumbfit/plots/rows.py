@@ -25,7 +25,7 @@ from plumbfit.sources.matrix import FEATURES
 if TYPE_CHECKING:
     from plumbfit.model.model import Model
 
-_DENSITY = LinearSegmentedColormap.from_list("density", ["#c9dcee", BLUE, "#0b2239"])
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#9dbfe0", BLUE, "#0b2239"])
 _MOST_DISTANCES = 500
 
 

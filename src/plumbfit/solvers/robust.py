@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,8 +11,12 @@ import numpy as np
 from plumbfit.errors import FitError
 from plumbfit.moments.block import Block
 from plumbfit.moments.compiled import Array, kernel
-from plumbfit.solvers.base import Problem, Solution, add_up
-from plumbfit.solvers.whitening import Whitening
+from plumbfit.moments.extended import Extended
+from plumbfit.moments.rowwise import combine
+from plumbfit.moments.scatter import Scatter
+from plumbfit.moments.state import Moments, merge
+from plumbfit.solvers.base import Problem, Solution
+from plumbfit.solvers.whitening import Whitening, whitened_products
 from plumbfit.words import counted
 
 COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3")
@@ -20,52 +24,62 @@ _LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
 
 
 class _Scores:
-    """Each row's share of the gradient, w·residual·u."""
+    """Each row's share of the gradient, w·residual·[1 x], in scaled units."""
 
     def __init__(self, problem: Problem, solution: Solution) -> None:
         scatter = problem.scatter
+        self._index, self._origin = problem.positions, scatter.origin
         self._whitening, self._weight_exponent = (
-            Whitening(scatter, problem.positions),
+            Whitening(scatter, self._index),
             scatter.weight_exponent,
         )
         scaled = solution.parameters.ldexp(-scatter.unit_exponents)
-        self._mixture = np.append(-scaled.high[1:], 1.0)
-        self._offset = (scatter.mean[-1] - scaled[1:] @ scatter.mean[:-1] - scaled[0]).high
+        mixture = Extended.of(np.ones(scatter.terms + 1))
+        mixture[:-1] = -scaled[1:]
+        self._factors = np.append(np.ldexp(mixture.high, -scatter.exponent), 0.0)
+        self._level = float(
+            (mixture @ np.ldexp(scatter.origin, -scatter.exponent) - scaled[0]).high
+        )
         self._size = scatter.factor.rank + scatter.intercept
 
-    def _chunks(self, block: Block) -> Iterator[tuple[slice, Array, Array, Any]]:
-        for rows, whitened, centred in self._whitening.chunks(block):
-            weights = (
-                1.0
-                if block.weights is None
-                else np.ldexp(block.weights[rows], -self._weight_exponent)
-            )
-            yield rows, whitened, (self._mixture @ centred + self._offset) * weights, weights
+    def _pull(self, block: Block) -> tuple[Array, Any]:
+        """w·residual, and w."""
+        positions, residuals = block.positions(self._index), np.empty(block.rows)
+        combine(
+            block,
+            block.spread(self._origin, positions)[0],
+            self._factors[positions],
+            self._level,
+            residuals,
+        )
+        weights = 1.0 if block.weights is None else np.ldexp(block.weights, -self._weight_exponent)
+        return residuals * weights, weights
 
-    def meat(self, power: int, block: Block) -> Array:
-        """Σ score·scoreᵀ / (1 - leverage)^power, bordered by the count of rows of leverage 1."""
-        meat = np.zeros((self._size + 1, self._size + 1))
-        frequencies = block.extras.get("frequencies")
-        for rows, whitened, pull, weights in self._chunks(block):
-            if frequencies is not None:  # each copy of a row scores on its own
-                pull, weights = pull / np.sqrt(frequencies[rows]), weights / frequencies[rows]
-            if power:
-                room = 1 - weights * np.einsum("ij,ij->j", whitened, whitened)
-                alone = room < 1e-10
-                meat[-1, -1] += np.count_nonzero(alone)
-                room[alone] = np.inf
-                pull /= room if power == 2 else np.sqrt(room)
-            whitened *= pull
-            meat[:-1, :-1] += whitened @ whitened.T
-        return meat
+    def meat(self, power: int, block: Block) -> tuple[Moments, int]:
+        """Moments weighted by (w·residual)² / (1 - leverage)^power; the rows of leverage 1."""
+        pull, weights = self._pull(block)
+        frequencies = block.extras.get("frequencies", 1.0)  # each copy of a row scores on its own
+        squares, alone = pull**2 / frequencies, 0
+        if power:
+            leverage = np.concatenate(
+                [np.einsum("ij,ij->j", u, u) for _, u in self._whitening.chunks(block)]
+            )
+            room = 1 - leverage * (weights / frequencies)
+            alone = int(np.count_nonzero(room < 1e-10))
+            squares /= np.where(room < 1e-10, np.inf, room) ** power
+        return Moments.of(replace(block, weights=squares)), alone
 
     def by_cluster(self, block: Block) -> _Clusters:
         keys, codes = _distinct(block.extras["cluster"])
-        sums = np.zeros((self._size, len(keys)))
-        for rows, whitened, pull, _ in self._chunks(block):
-            whitened *= pull
+        sums, (pull, _) = np.zeros((self._size, len(keys))), self._pull(block)
+        for rows, whitened in self._whitening.chunks(block):
+            whitened *= pull[rows]
             _add_by_code(whitened, codes[rows], sums)
         return _Clusters([(keys, sums)])
+
+
+def _merge_meat(parts: list[tuple[Moments, int]]) -> tuple[Moments, int]:
+    return merge([moments for moments, _ in parts]), sum(alone for _, alone in parts)
 
 
 @kernel
@@ -125,13 +139,18 @@ def with_robust_errors(problem: Problem, solution: Solution, cov: str) -> Soluti
         covariance = sums @ sums.T * (clusters / (clusters - 1) * (rows - 1) / freedom)
         figures = {**solution.figures, "clusters": clusters, "df_tests": clusters - 1}
         return solution._replace(errors="CR1", covariance=covariance, figures=figures)
-    meat = problem.rows.fold(partial(scores.meat, _LEVERAGE_POWER.get(cov, 0)), add_up)
+    meat, alone = problem.rows.fold(partial(scores.meat, _LEVERAGE_POWER.get(cov, 0)), _merge_meat)
     notes = solution.notes
-    if alone := int(meat[-1, -1]):
+    if alone:
         notes += (
             f"The fit passes through {counted(alone, 'row')} whatever the target (leverage 1). "
             f"{cov} is undefined for the terms that such a row settles alone; it adds nothing to "
             "the others.",
         )
-    covariance = meat[:-1, :-1] * (rows / freedom if cov == "HC1" else 1.0)
+    scatter = problem.scatter
+    if meat.sums[0, 0, 0] > 0:
+        covariance = whitened_products(scatter, Scatter(meat, scatter.labels, scatter.intercept))
+    else:  # a perfect fit
+        covariance = np.zeros((rows - freedom, rows - freedom))
+    covariance *= rows / freedom if cov == "HC1" else 1.0
     return solution._replace(errors=cov, covariance=covariance, notes=notes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -13,6 +12,7 @@ from plumbfit.moments.extended import Extended
 from plumbfit.moments.scatter import Scatter
 
 _NUMBERS_AT_ONCE = 2**15
+_HARMLESS_INFLATION = 2e4  # float64 then keeps 11 digits of the products
 
 
 class Whitening:
@@ -22,26 +22,54 @@ class Whitening:
     """
 
     def __init__(self, scatter: Scatter, index: Mapping[Label, int]) -> None:
-        self._index = index
-        self._origin, self._exponent, self._intercept = (
-            scatter.origin,
-            scatter.exponent,
-            scatter.intercept,
+        self._index, self._intercept = index, int(scatter.intercept)
+        scales, whitener = np.ldexp(1.0, -scatter.exponent), scatter.factor.whitener()
+        self._centre = scatter.mean.high / scales
+        # One column for each term, the target and unused columns, and one row for each of u.
+        self._matrix = np.pad(whitener * scales[:-1], [(self._intercept, 0), (0, 2)])
+        self._offset = np.append(
+            [scatter.weight**-0.5] * self._intercept, -whitener @ scatter.mean.parts[1, :-1]
         )
-        self._mean = (scatter.mean - np.ldexp(scatter.origin, -scatter.exponent)).high
-        self._whitener, self._constant = scatter.factor.whitener(), 1 / math.sqrt(scatter.weight)
 
-    def chunks(self, block: Block) -> Iterator[tuple[slice, Array, Array]]:
-        """A few rows at a time: (which, u by column, their centred and scaled [terms, target])."""
-        step = max(_NUMBERS_AT_ONCE // len(self._origin), 512)
-        scales, mean = np.ldexp(1.0, -self._exponent)[:, None], self._mean[:, None]
-        for rows, centred in block.matrices(self._index, self._origin, step):
-            centred *= scales
-            centred -= mean
-            whitened = np.empty((len(self._whitener) + self._intercept, centred.shape[1]))
-            whitened[: int(self._intercept)] = self._constant
-            np.matmul(self._whitener, centred[:-1], out=whitened[int(self._intercept) :])
-            yield rows, whitened, centred
+    def chunks(self, block: Block) -> Iterator[tuple[slice, Array]]:
+        """A few rows at a time: (which, their u by column)."""
+        positions, width = block.positions(self._index), block.dense_width
+        shifts, left = block.spread(self._centre, positions)
+        offset = (self._offset - self._matrix[:, :-1] @ left)[:, None]
+        dense_part, sparse_part = np.hsplit(self._matrix[:, positions], [width])
+        sparse, sparse_part = (
+            block.sparse.matrix() if block.sparse.width else None,
+            sparse_part.T.copy(),
+        )
+        for rows, centred in block.dense_chunks(
+            shifts, max(_NUMBERS_AT_ONCE // len(self._centre), 256)
+        ):
+            whitened = dense_part @ centred
+            whitened += offset
+            if sparse is not None:
+                whitened += (sparse[rows] @ sparse_part).T
+            yield rows, whitened
+
+
+def whitened_products(scatter: Scatter, other: Scatter) -> Array:
+    """Σ w·u·uᵀ for the same rows under the weights of `other`, with u as `scatter` defines it."""
+    factor, exponents = scatter.factor, (other.exponent - scatter.exponent)[:-1]
+    inner = other.matrix[:-1, :-1].ldexp(exponents[:, None] + exponents)
+    triangle, whitener, lengths = (
+        factor.triangle(),
+        factor.whitener(),
+        np.sqrt(factor.pivots[factor.kept]),
+    )
+    if (whitener**2 @ scatter.diagonal[:-1]).sum() < _HARMLESS_INFLATION:
+        spread = whitener @ inner.high @ whitener.T
+    else:
+        spread = (triangle @ inner @ triangle.T).high / np.outer(lengths, lengths)
+    gap = (triangle @ (other.mean[:-1].ldexp(exponents) - scatter.mean[:-1])).high / lengths
+    mean = np.append([scatter.weight**-0.5] * scatter.intercept, gap)
+    products: Array = np.pad(spread, (int(scatter.intercept), 0)) + other.weight * np.outer(
+        mean, mean
+    )
+    return np.ldexp(products, other.weight_exponent, out=products)
 
 
 def mixture_variances(whitened: Array, covariance: Array | None, variance: float) -> Array:

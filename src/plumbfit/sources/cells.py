@@ -59,9 +59,10 @@ def kind_of(counts: Mapping[str, int]) -> Kind:
     """What most of these cells are. `counts` gives the rows that hold each distinct one."""
     rows = sum(counts.values())
     numerals = {label: numeral for label in counts if (numeral := parse_numeral(label))}
-    # 1a, 2b, 3c are labels; 3 kg beside 40 g is a mistake that reading will report.
+    # 1a, 2b, 3c and 3G, 4G are labels; 3 kg beside 40 g is a mistake that reading will report.
     units = {numeral.unit for numeral in numerals.values()}
-    if len(units) > 2 and not any(" " in label or "." in label for label in numerals):
+    coded = len(units) > 2 or (len(numerals) <= 12 and all(unit[:1].isupper() for unit in units))
+    if coded and not any(" " in label or "." in label for label in numerals):
         numerals = {label: numeral for label, numeral in numerals.items() if not numeral.unit}
     if 2 * sum(map(counts.__getitem__, numerals)) >= rows or len(numerals) > max(
         len(counts) / 2, 4
@@ -142,7 +143,7 @@ def _numbers(cells: Text, batch: Batch, name: str) -> Numbers:
     parsed = [parse_numeral(label) for label in labels]
     remedy = f"Correct it, or list it with the missing option. {_AS_CATEGORY}"
     if batch.offset == 0 and batch.rows and cells.codes[0] >= 0 and not parsed[cells.codes[0]]:
-        remedy = f"If that row holds units or a second header, delete it. Otherwise: {remedy}"
+        remedy += " If that row holds units or a second header, delete it."
     _refuse(
         cells, batch, name, [not numeral for numeral in parsed], f"which is not a number. {remedy}"
     )
@@ -221,7 +222,9 @@ def _decimal_mark(cells: Text, numerals: list[Numeral], batch: Batch, name: str)
     given = habits.reading.decimal
     doubtful = [numeral.ambiguous for numeral in numerals]
     commas = any(d and "," in label for d, label in zip(doubtful, cells.labels, strict=True))
-    if not given and not commas and "," not in habits.decimal_marks | {n.proves for n in numerals}:
+    signs = habits.decimal_marks | {numeral.proves for numeral in numerals}
+    # Semicolons are what spreadsheets write where the comma is the decimal mark.
+    if not given and not commas and "," not in signs and (habits.delimiter != ";" or "." in signs):
         given = habits.settled.get(name) or "."  # nothing casts doubt on plain numbers
     if mark := _settle(cells, numerals, parse_numeral, batch, name, given, conflict):
         return mark

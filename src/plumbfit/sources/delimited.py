@@ -140,8 +140,11 @@ class DelimitedFile(Sheet):
         other_mark = {".": ",", ",": "."}[self.decimal]
         if any(other_mark in cell or not PLAIN.fullmatch(cell.replace(",", ".")) for cell in cells):
             return "text"
-        proven = any(numeral.proves for numeral in map(parse_numeral, cells) if numeral)
-        return "number" if proven or len(self.habits.decimal_marks) < 2 else "text"
+        numerals = list(filter(None, map(parse_numeral, cells)))
+        marks = self.habits.decimal_marks
+        in_doubt = len(marks) > 1 or (not marks and self.habits.delimiter == ";")
+        unsettled = any(n.ambiguous for n in numerals) and not any(n.proves for n in numerals)
+        return "text" if in_doubt and unsettled else "number"
 
     def _parsed(
         self, positions: dict[str, int], types: dict[str, str], body: tuple[bytes, bool]

@@ -23,7 +23,7 @@ def split_rows(text: str, delimiter: str, lines_above: int, table: str) -> Itera
     """Rows of trimmed cells."""
     lines = io.StringIO(text, newline=None).readlines()
     if delimiter == SPACES:
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+        lines = [" ".join(line.split()) + "\n" for line in lines]
     # A quote that is never closed swallows this last line, which gives it away.
     reader = csv.reader(chain(lines, [_END]), delimiter=delimiter, skipinitialspace=True)
     done = 0

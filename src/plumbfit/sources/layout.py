@@ -98,13 +98,14 @@ def find_layout(rows: Sequence[Row], reading: Reading, table: str) -> Layout:
     at = 0 if given else max(range(min(len(rows), SAMPLE_ROWS // 2)), key=likeness)
     header, sample = rows[at], rows[at + 1 :]
     names = [tidy(cell) for cell in header.cells[: header.extent]]
-    numbered = [(len(names) + 1, str(number)) for number in range(1, len(sample) + 1)]
+    first = int(bool(sample) and sample[0].cells[0] == "1")
+    numbered = [(len(names) + 1, str(first + number)) for number in range(len(sample))]
     if (
         len(sample) > 2
         and [(row.extent, row.cells[0]) for row in sample] == numbered
         and len(header.cells) == len(names)
     ):
-        names.insert(0, "")  # R leaves the row numbers out of its header
+        names.insert(0, "")  # R and pandas can leave the row numbers out of the header
     names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
     notes = [f"Skipped {counted(at, 'line')} above the header of {table}."] if at else []
     last = header

@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from plumbfit.errors import InputError
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Reading, Wanted
 from plumbfit.sources.columns import cell_text
-from plumbfit.sources.layout import SAMPLE_ROWS, Row, find_layout
+from plumbfit.sources.layout import SAMPLE_ROWS, Row, find_layout, names_found
 from plumbfit.sources.names import loose
 from plumbfit.sources.sheet import Sheet
 from plumbfit.words import listed, quoted
@@ -20,7 +20,7 @@ class Workbook(Sheet):
         super().__init__(path, first_seen)
         with self.reading(CalamineError), open(path, "rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-            title, cells = self._sheet(book, reading.sheet)
+            title, cells = self._sheet(book, reading)
         rows = [
             Row(line, [(cell_text(c) or "").strip() for c in row])
             for line, row in enumerate(cells, 1)
@@ -39,9 +39,9 @@ class Workbook(Sheet):
         self._rows = rows[layout.lines_above :]
         self.settle(layout, reading, delimiter="")
 
-    def _sheet(self, book: Any, wanted: str | int | None) -> tuple[str, list[list[Any]]]:
-        """The sheet with this name or position, or else the first that is not empty."""
-        titles = book.sheet_names
+    def _sheet(self, book: Any, reading: Reading) -> tuple[str, list[list[Any]]]:
+        """The sheet that was asked for, or else the first that best holds the names in use."""
+        titles, wanted = book.sheet_names, reading.sheet
         if isinstance(wanted, int):
             chosen = titles[wanted:][:1]
         else:
@@ -50,10 +50,16 @@ class Workbook(Sheet):
             raise InputError(
                 f"{self.name} has no sheet {quoted(wanted)}. Its sheets are {listed(titles)}."
             )
-        for title in chosen:
-            if cells := book.get_sheet_by_name(title).to_python(skip_empty_area=False):
-                break
-        return title, cells
+        expected = frozenset(map(loose, reading.expected))
+
+        def likeness(sheet: Any) -> tuple[int, bool]:
+            rows = [
+                Row(0, list(map(str, cells))) for cells in sheet.to_python(nrows=SAMPLE_ROWS // 2)
+            ]
+            return max((names_found(row, expected) for row in rows), default=0), len(rows) > 1
+
+        sheet = max(map(book.get_sheet_by_name, chosen), key=likeness)
+        return sheet.name, sheet.to_python(skip_empty_area=False)
 
     def pieces(
         self, positions: dict[str, int], wanted: Wanted, head: bool
