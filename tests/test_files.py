@@ -181,6 +181,14 @@ REFUSED = {
         lambda t: saved(t[:20]) + totals(t[:20], "Subtotal") + saved(t[20:], header=False),
         "Line 22 .*totals row",
     ),
+    "late subtotal": (
+        lambda t: (
+            saved(t[:210])
+            + totals(t[207:210], "Subtotal").replace(",,,", ",west,2024-01-01,")
+            + saved(t, header=False)
+        ),
+        "Line 212 .*totals row",
+    ),
     "totals on top": (lambda t: with_line(saved(t[:50]), 1, totals(t[:50], "Total")), "totals row"),
     "average": (lambda t: saved(t) + "Average,1200,3,west,2024-01-01,4000\n", "totals row"),
     "repeated name": (lambda t: saved(t).replace("garden", "area", 1), '"area" is repeated'),
@@ -272,6 +280,8 @@ def test_a_column_that_starts_with_words_or_blanks_is_still_numbers(rng, write):
 
 def test_small_tables_that_happen_to_add_up_are_data(write):
     assert pf.fit(write("x,y\n1,2\n2,4\n3,6\n"), "y").n_rows == 3
+    assert pf.fit(write("g,y\na,0\na,2\nb,4\nb,6\n"), "y").n_rows == 4
+    assert pf.fit(write("x,y\n-2,3\n2,-3\n-1,-1\n0,2\n2,1\n1,2\n"), "y").n_rows == 6
     assert pf.fit(write("firm,x,y\nShell,1,2\nTotal,2,5\nBP,4,6\nEni,3,9\n"), "y ~ x").n_rows == 4
 
 

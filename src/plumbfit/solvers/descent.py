@@ -86,9 +86,12 @@ class Descent(Method):
                 "sets.",
             )
         figures = {
-            **bowl.figures, "steps": recorder.step, "converged": bool(converged), "distance": distance,
+            **bowl.figures,
+            "steps": recorder.step,
+            "converged": bool(converged),
+            "distance": distance,
             "least_cost": float(bowl.scatter.cost(bowl.least_squares)),
-        }  # fmt: skip
+        }
         errors = "classical" if converged and bowl.factor and not bowl.alpha and not shared else ""
         return Solution(
             parameters,

@@ -15,7 +15,7 @@ from plumbfit.sources.batch import Batch
 from plumbfit.sources.calendar import NANOSECONDS_PER_DAY, Instant, parse_instant
 from plumbfit.sources.columns import Numbers, Text, to_numbers
 from plumbfit.sources.names import tidy
-from plumbfit.sources.numerals import PLAIN, WHOLE, Numeral, number_label, parse_numeral
+from plumbfit.sources.numerals import PLAIN, UNIT, WHOLE, Numeral, number_label, parse_numeral
 from plumbfit.words import quoted
 
 Kind = Literal["number", "time", "category"]
@@ -61,7 +61,8 @@ def kind_of(counts: Mapping[str, int]) -> Kind:
     numerals = {label: numeral for label in counts if (numeral := parse_numeral(label))}
     # 1a, 2b, 3c and 3G, 4G are labels; 3 kg beside 40 g is a mistake that reading will report.
     units = {numeral.unit for numeral in numerals.values()}
-    coded = len(units) > 2 or (len(numerals) <= 12 and all(unit[:1].isupper() for unit in units))
+    odd = any(unit[:1].isupper() or not UNIT.fullmatch(unit) for unit in units)
+    coded = len(units) > 2 or (len(numerals) <= 12 and odd)
     if coded and not any(" " in label or "." in label for label in numerals):
         numerals = {label: numeral for label, numeral in numerals.items() if not numeral.unit}
     if 2 * sum(map(counts.__getitem__, numerals)) >= rows or len(numerals) > max(

@@ -33,6 +33,7 @@ from plumbfit.sources.dialect import SPACES, choose_delimiter, split_rows
 from plumbfit.sources.layout import SAMPLE_ROWS, Row, find_layout
 from plumbfit.sources.numerals import PLAIN, WHOLE, parse_numeral
 from plumbfit.sources.sheet import Sheet
+from plumbfit.sources.totals import has_totals_word
 from plumbfit.words import quoted
 
 _COMPRESSION = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
@@ -50,6 +51,9 @@ class DelimitedFile(Sheet):
         self._unread = None if self.rereadable else chunks
         delimiter, rows = choose_delimiter(self._decoded(_opening(self._first[0]), 0), reading)
         self.settle(find_layout(rows, reading, self.name), reading, delimiter)
+        # Where the first rows already use that word, and sum nothing, it is an ordinary label.
+        cells = "\n".join(cell for row in self.layout.sample for cell in row.cells)
+        self._seeks_totals = not has_totals_word(cells.encode())
 
     def _chunks(self) -> Iterator[bytes]:
         with self.reading(EOFError, zlib.error, lzma.LZMAError), ExitStack() as stack:
@@ -153,6 +157,8 @@ class DelimitedFile(Sheet):
         delimiter = self.habits.delimiter
         quotes = b'"' in data
         if not (allowed and data) or (quotes and delimiter.encode() + b' "' in data):
+            return data, None
+        if self._seeks_totals and has_totals_word(data):
             return data, None
         if delimiter == SPACES and not quotes:
             data = b"".join([b" ".join(line.split()) + b"\n" for line in data.splitlines()])

@@ -13,15 +13,10 @@ from plumbfit.sources.batch import Reading
 from plumbfit.sources.calendar import parse_instant
 from plumbfit.sources.cells import markers
 from plumbfit.sources.names import loose, tidy
-from plumbfit.sources.numerals import parse_numeral
+from plumbfit.sources.numerals import UNIT, parse_numeral
 from plumbfit.words import counted, quoted
 
 SAMPLE_ROWS = 200
-
-_UNIT = re.compile(
-    r"\(.*\)|\[.*\]|-+|.*[%°$€£/²³^].*|units?|count|years?|days?|hours?|min|sec|ppm|ppb|mph|lbs?|ft|in"
-    r"|USD|EUR|GBP|deg\w*|[kmcµμnMGh]?(?:m[23]?|g|s|h|[lL]|W|Wh|V|A|N|J|K|C|Pa|Hz|mol|bar)"
-)
 
 
 class Row(NamedTuple):
@@ -120,9 +115,7 @@ def find_layout(rows: Sequence[Row], reading: Reading, table: str) -> Layout:
 def _holds_units(row: Row, below: Sequence[Row], reading: Reading) -> bool:
     """Whether a row has only units, at least one of them above a column of numbers."""
     cells = {i: cell for i, cell in enumerate(row.cells) if cell not in markers(reading.missing)}
-    if not below or not all(
-        _UNIT.fullmatch(cell) and not is_value(cell) for cell in cells.values()
-    ):
+    if not below or not all(UNIT.fullmatch(cell) and not is_value(cell) for cell in cells.values()):
         return False
     return any(i < len(below[0].cells) and is_value(below[0].cells[i]) for i in cells)
 

@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)", re.I | re.A)
 WHOLE = re.compile(r"[+-]?\d{1,19}", re.A)
+UNIT = re.compile(
+    r"\(.*\)|\[.*\]|-+|.*[%°$€£/²³^].*|units?|count|years?|days?|hours?|min|sec|ppm|ppb|mph|lbs?|ft|in"
+    r"|USD|EUR|GBP|deg\w*|[kmcµμnMGh]?(?:m[23]?|g|s|h|[lL]|W|Wh|V|A|N|J|K|C|Pa|Hz|mol|bar)"
+)
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|(?:USD|EUR|GBP|CHF|JPY) )"
 _DRESSED = re.compile(

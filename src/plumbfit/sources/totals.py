@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from plumbfit.errors import InputError
 from plumbfit.sources.batch import Batch
-from plumbfit.sources.cells import markers, present_cells
+from plumbfit.sources.cells import present_cells
 from plumbfit.sources.columns import Text
 from plumbfit.sources.layout import Layout, Row, is_value
 from plumbfit.sources.numerals import parse_numeral
@@ -23,6 +22,11 @@ _LABEL = re.compile(
     re.I,
 )
 _FEWEST_ROWS = 4  # below that, 1, 2, 3 is more likely to be data than a sum
+
+
+def has_totals_word(data: bytes) -> bool:
+    """A quick search of raw text. A single letter is quicker still, so it goes first."""
+    return any(word[-1:] in data and word in data for word in (b"otal", b"OTAL"))
 
 
 def _totals_label(row: Row, layout: Layout) -> str | None:
@@ -42,7 +46,6 @@ class Totals:
     def __init__(self, layout: Layout, positions: dict[str, int], decimal: str) -> None:
         self._layout, self._positions, self._decimal = layout, positions, decimal
         self._sums = dict.fromkeys(positions, 0.0)
-        self._nonzero: Counter[str] = Counter()
         self._rows = 0
 
     def _number(self, cell: str) -> str | None:
@@ -71,8 +74,6 @@ class Totals:
             with np.errstate(all="ignore"):
                 total = float(values.sum())
                 self._sums[name] += total if total == total else float(np.nansum(values))
-            if self._nonzero[name] < 2:
-                self._nonzero[name] += int(np.count_nonzero(np.abs(values) > 0))
 
     def refuse_subtotals(self, rows: Sequence[Row], table: str) -> None:
         """Raise for a labelled row, other than the last, that sums a run of its neighbours."""
@@ -95,41 +96,54 @@ class Totals:
                     "it is labelled so, and sums the rows next to it. Delete the rows of totals."
                 )
 
-    def _matches(self, row: Row) -> Sequence[bool]:
-        """For each number in the row that could be a telling sum: whether it is the sum."""
+    def _above(self, row: Row, position: int) -> list[str]:
+        return [
+            cell
+            for other in self._layout.sample
+            if other.line < row.line
+            for cell in other.cells[position : position + 1]
+        ]
+
+    def _matches(self, row: Row) -> list[bool]:
+        """For each number, whether it is its column's sum; not if it could well be so by chance."""
         matches = []
         for name, position in self._positions.items():
             number, total = self._number(row.cells[position]), self._sums[name]
-            if number and self._nonzero[name] >= 2 and float(number) != 0:
-                decimals = len(number.partition(".")[2])
-                # A sheet shows a sum to a fixed number of decimals.
-                rounding = 0.5 * 10.0**-decimals * (self._rows + 1) ** 0.5
-                allowed = max(1e-9 * abs(total), min(rounding, 1e-3 * abs(total)))
-                matches.append(abs(float(number) - total) <= allowed)
+            if not number:
+                continue
+            value = float(number)
+            # A sheet shows a sum to a fixed number of decimals.
+            rounding = 0.5 * 10.0 ** -len(number.partition(".")[2]) * (self._rows + 1) ** 0.5
+            equal = abs(value - total) <= max(1e-9 * abs(total), min(rounding, 1e-3 * abs(total)))
+            others = (
+                [abs(float(self._number(cell) or 0)) for cell in self._above(row, position)]
+                if equal
+                else []
+            )
+            precise = len(number.replace(".", "").strip("+-0")) > 3 and abs(value) not in others
+            if not equal or precise or abs(value) > max(others, default=0):
+                matches.append(equal)
         return matches
 
     def is_totals_row(self, row: Row, batch: Batch) -> bool:
         """Whether the last row sums up those added so far. Raises if that is in doubt."""
-        matches, reading = self._matches(row), batch.habits.reading
-        label = _totals_label(row, self._layout)
+        matches, label = self._matches(row), _totals_label(row, self._layout)
         if label and any(matches):
             return True
-        if reading.for_prediction:
+        if batch.habits.reading.for_prediction:
             return False
-        summed = sum(matches) >= 2 or matches == [True]
-        if summed and self._rows >= _FEWEST_ROWS and (sum(matches) >= 2 or self._rows >= 10):
-            return True
-        first = self._layout.sample[0].cells
-        odd = any(
-            not is_value(cell)
-            and (is_value(above) or (not cell and above not in markers(reading.missing)))
-            for cell, above in zip(row.cells, first, strict=False)
-        )
-        if summed and odd:
-            return True
-        worded = any(cell and not is_value(cell) for cell in row.cells)
-        if label or (summed and (worded or self._rows >= _FEWEST_ROWS) and self._rows > 2):
-            clue = f"is labelled {quoted(label)}" if label else "equals the sums of the rows above"
+        clue = f"is labelled {quoted(label)}" if label else ""
+        if sum(matches) >= 2 or matches == [True]:
+            words = {i: cell for i, cell in enumerate(row.cells) if not is_value(cell)}
+            new = [i for i, cell in words.items() if cell not in self._above(row, i)]
+            # A gap, or a word where the other rows have numbers, is what a totals row looks like.
+            out_of_place = any(not words[i] or any(map(is_value, self._above(row, i))) for i in new)
+            ordinary = bool(words) and not new  # its labels are those of other rows
+            if out_of_place or (len(matches) > 1 and self._rows >= _FEWEST_ROWS):
+                return True
+            if not ordinary and self._rows >= (2 if new else _FEWEST_ROWS):
+                clue = "equals the sums of the rows above"
+        if clue:
             raise InputError(
                 f"The last row of {batch.habits.name}, on line {row.line:,}, {clue}, so it may be "
                 "a totals row. Delete it if so; if it is an observation, move it above another "
