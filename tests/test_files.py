@@ -59,6 +59,8 @@ SAME = {
     "bars": lambda t: saved(t, sep="|"),
     "aligned": lambda t: t.to_string(index=False),
     "aligned with row numbers": lambda t: t.to_string(),
+    "commented header": lambda t: "# " + saved(t.iloc[:, ::-1]),
+    "single-quoted names": lambda t: saved(t.rename(columns="'{}'".format)),
     "crlf": lambda t: saved(t).replace("\n", "\r\n"),
     "cr": lambda t: saved(t).replace("\n", "\r"),
     "mixed line ends": lambda t: saved(t).replace("\n", "\r", 50).replace("\n", "\r\n", 50),
@@ -190,6 +192,19 @@ REFUSED = {
         "Line 212 .*totals row",
     ),
     "totals on top": (lambda t: with_line(saved(t[:50]), 1, totals(t[:50], "Total")), "totals row"),
+    "margins": (lambda t: saved(t) + "All,1200,3,west,2024-01-01,4000\n", "totals row"),
+    "statistics below": (
+        lambda t: (
+            saved(t[:30])
+            + f"Mean,{t[:30].area.mean()},{t[:30].rooms.mean()},,,{t[:30].price.mean()}\n"
+            + "N,30,30,,,30\n"
+        ),
+        "totals row",
+    ),
+    "last rows with another separator": (
+        lambda t: saved(t) + saved(t[:2], sep=" ", header=False),
+        "Line 242",
+    ),
     "average": (lambda t: saved(t) + "Average,1200,3,west,2024-01-01,4000\n", "totals row"),
     "repeated name": (lambda t: saved(t).replace("garden", "area", 1), '"area" is repeated'),
     "no header": (lambda t: saved(t, header=False), "columns option"),
@@ -285,12 +300,41 @@ def test_small_tables_that_happen_to_add_up_are_data(write):
     assert pf.fit(write("firm,x,y\nShell,1,2\nTotal,2,5\nBP,4,6\nEni,3,9\n"), "y ~ x").n_rows == 4
 
 
+def test_average_can_be_an_ordinary_label(rng, write):
+    quality = ["poor"] * 250 + ["good", "average"] * 99
+    table = pd.DataFrame({"quality": quality, "y": rng.integers(0, 4, 448)})
+    assert_same_model(pf.fit(write(saved(table)), "y"), pf.fit(table, "y"))
+
+
 def test_codes_that_look_like_quantities_are_categories(write):
     path = write(
         "net,class,y\n"
         + "".join(f"{3 + i % 3}G,{['1st', '2nd'][i % 2]},{i * i}\n" for i in range(12))
     )
     assert pf.fit(path, "y").names == ["net[T.4G]", "net[T.5G]", "class[T.2nd]"]
+
+
+def test_codes_that_are_equal_as_numbers_stay_apart(write):
+    path = write("v,name,y\n3.1,a,1\n3.10,b,5\n3.1,a,2\n3.10,b,6\n4.0,c,9\n4,c,8\n")
+    assert pf.fit(path, "y ~ C(v)").names == ["v[T.3.10]", "v[T.4]"]
+    assert_same_model(pf.fit(path, "y ~ 1", cluster="v"), pf.fit(path, "y ~ 1", cluster="name"))
+
+
+def test_points_that_may_group_thousands_are_never_guessed(write):
+    with pytest.raises(pf.InputError, match="--decimal"):
+        pf.fit(write("x\ty\n" + "1\t950\n2\t1.200\n" * 99), "y")
+    model = pf.fit(write("x;y\n1.000,5;2\n2.000,5;4\n3.000,5;6\n"), "y")
+    with pytest.raises(pf.InputError, match="--decimal"):
+        model.predict(path := write("x\n1.500\n"))
+    assert digits(model.predict(path, decimal=","), [2.999]) >= 14
+    assert digits(pf.fit(write('x,y\n$950,950\n"$1,200",1200\n'), "y").coef, [1]) >= 15
+
+
+def test_quarters_and_stopwatch_times_are_trends(write):
+    quarters = pd.period_range("1974Q1", periods=40, freq="Q")
+    table = pd.DataFrame({"q": quarters, "y": pd.to_timedelta(np.arange(40) ** 2, "s")})
+    text = table.assign(y=table.y.astype(str).str[-8:])
+    assert_same_model(pf.fit(write(saved(text)), "y"), pf.fit(table, "y"))
 
 
 def test_times_make_the_same_clusters_throughout_a_file(table, write):

@@ -97,7 +97,9 @@ def fit(
         )
         options = options._replace(method=replace(options.method, **names))
         _check_feasible(options._replace(roles=roles), data)
-    return announced(train(inputs, options._replace(roles=roles, missing=reading.missing)))
+    commas = "," in (decimal, inputs.source.decimal)
+    options = options._replace(roles=roles, missing=reading.missing, decimal_commas=commas)
+    return announced(train(inputs, options))
 
 
 def _check_feasible(options: Options, data: Any) -> None:

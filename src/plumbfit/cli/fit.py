@@ -171,6 +171,10 @@ def _noise(text: str | None) -> Any:
 
 def _split(arguments: list[str], earlier: Model | None) -> tuple[list[str], str | None]:
     """(paths, target or formula)."""
+    if any(
+        argument.strip() == "~" or argument == os.path.expanduser("~") for argument in arguments
+    ):
+        raise InputError('Put the formula between quotes, as in: plumbfit fit data.csv "y ~ a + b"')
     if earlier is None:
         if len(arguments) < 2 or (
             os.path.isfile(arguments[-1]) and "." in arguments[-1][-8:] and "~" not in arguments[-1]

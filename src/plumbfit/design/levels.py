@@ -13,6 +13,7 @@ from plumbfit.sources.cells import kind_of
 from plumbfit.sources.columns import Text
 from plumbfit.sources.names import loose
 from plumbfit.sources.numerals import PLAIN, parse_numeral
+from plumbfit.sources.spellings import TRUTH
 from plumbfit.words import listed, quoted
 
 
@@ -62,6 +63,12 @@ class Levels(NamedTuple):
                     "which differ only by case, width, spacing or a full stop. Spell them alike. "
                     f"{remedy}"
                 )
+        numbers = [label for label in self.rows if PLAIN.fullmatch(label)]
+        if numbers and TRUTH.keys() & spellings.keys():
+            raise InputError(
+                f"Column {quoted(name)} mixes true and false with {listed(numbers, 3)}. Give it "
+                f"one type everywhere. {remedy}"
+            )
         if not self.typed and (kind := kind_of(self.rows)) != "category":
             words = [label for label in self.rows if not parse_numeral(label)]
             raise InputError(

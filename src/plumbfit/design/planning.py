@@ -19,8 +19,9 @@ from plumbfit.design.table import Blueprint, TableDesign, column_values
 from plumbfit.errors import InputError
 from plumbfit.moments.extended import Extended
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Source
+from plumbfit.sources.calendar import parse_instant
 from plumbfit.sources.cells import Kind, kind_of, present_cells, read_numbers
-from plumbfit.sources.columns import Numbers
+from plumbfit.sources.columns import DURATION, Numbers
 from plumbfit.sources.names import find_columns, loose, tidy
 from plumbfit.sources.numerals import parse_numeral
 from plumbfit.words import quoted
@@ -62,6 +63,7 @@ def plan_design(
     """The design for a formula or a bare target, with notes. A dot skips `reserved` columns."""
     text, target = _split(request, table.names)
     formula = parse_formula(text, (), target)
+    _check_hyphens(text, table.names)
     positions = find_columns(table.names, [*formula.mentioned, *reserved], table.name)
     dot: list[str] = []
     if formula.has_dot:
@@ -113,6 +115,16 @@ def plan_design(
     return design, notes
 
 
+def _check_hyphens(text: str, names: Sequence[str]) -> None:
+    unticked = re.sub(r"`[^`]*`", "", text)
+    for name in (name for name in names if re.fullmatch(r"\w+(-\w+)+", name)):
+        if re.search(rf"(?<![\w(]){re.escape(name)}(?!\w)", unticked):
+            raise InputError(
+                f"{quoted(name)} is a column, but a formula reads its hyphen as a minus. Write "
+                f"`{name}`."
+            )
+
+
 def _used(formula: Formula) -> list[str]:
     names = [name for term in formula.terms for factor in term for name in factor.columns()]
     return list(dict.fromkeys([*names, *formula.target.columns()]))
@@ -144,7 +156,7 @@ def _look_at(name: str, head: list[Batch]) -> Look:
         if isinstance(column, Numbers):
             if not batch.rows or not np.isnan(column.values[0]) or not column.missing().all():
                 return Look(
-                    "time" if column.is_time else "number", useless=_row_numbers(name, batch)
+                    "time" if column.is_time else "number", column.unit, _row_numbers(name, batch)
                 )
         elif column.categorical:
             return Look("category")
@@ -162,7 +174,8 @@ def _look_at(name: str, head: list[Batch]) -> Look:
             kind, useless="nearly every row has its own label, like an identifier" if named else ""
         )
     if kind == "time":
-        return Look(kind)
+        clocks = any(instant.clock_fields for instant in map(parse_instant, counts) if instant)
+        return Look(kind, DURATION if clocks else "")
     units = Counter(numeral.unit for numeral in map(parse_numeral, counts) if numeral)
     unit = units.most_common(1)[0][0]
     note = f"was read as numbers in {quoted(unit)}" if unit else ""

@@ -94,11 +94,17 @@ class TableDesign:
         numbers = {}
         for name in self._numeric_columns(with_target):
             numbers[name] = column = read_numbers(batch, name, self.blueprint.kinds[name])
-            if column.unit and column.unit != (unit := self.blueprint.units.get(name, "")):
+            unit = self.blueprint.units.get(name, "")
+            if (
+                column.unit != unit
+                and (column.unit or column.is_time)
+                and not column.missing().all()
+            ):
+                plain = "dates" if column.is_time else "plain numbers"
                 raise InputError(
-                    f"Column {quoted(name)} of {batch.habits.name} is in {quoted(column.unit)}, "
-                    f"where the model has {quoted(unit) if unit else 'plain numbers'}. Use one "
-                    "unit throughout."
+                    f"Column {quoted(name)} of {batch.habits.name} holds "
+                    f"{quoted(column.unit or plain)}, where the model has "
+                    f"{quoted(unit or plain)}. Use one unit throughout."
                 )
         return Values(
             batch.rows, numbers, {c.name: read_labels(batch, c.name) for c in self.categories}

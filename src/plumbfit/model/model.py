@@ -219,8 +219,9 @@ class Model:
                 raise InputError(
                     f"This model was fitted with {role}, so give {role} for the new rows too."
                 )
-        how = how._replace(missing=options.missing if how.missing is None else how.missing)
-        inputs = matching_inputs(fitted.design, more, y, arrays, how, with_target=True)
+        inputs = matching_inputs(
+            fitted.design, more, y, arrays, options.reading(how), with_target=True
+        )
         return announced(train(inputs, options._replace(roles={**options.roles, **roles}), fitted))
 
     def plot(

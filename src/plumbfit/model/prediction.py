@@ -22,7 +22,8 @@ from plumbfit.pipeline.fitted import Fitted
 from plumbfit.pipeline.inputs import Inputs, matching_inputs
 from plumbfit.solvers.whitening import Whitening, mixture_variances
 from plumbfit.sources.batch import Batch, Reading
-from plumbfit.sources.cells import TRUTH, read_labels
+from plumbfit.sources.cells import read_labels
+from plumbfit.sources.spellings import TRUTH
 from plumbfit.words import listed
 
 # Fills the rows of its second argument, one column for each row of the block.
@@ -34,7 +35,7 @@ class Predictor:
 
     def __init__(self, fitted: Fitted) -> None:
         parameters, terms = fitted.solution.parameters, len(fitted.terms.names)
-        self.design, self._missing = fitted.design, fitted.options.missing
+        self.design, self._options = fitted.design, fitted.options
         self._known = {
             name: frozenset(levels.rows) for name, levels in fitted.tally.census.levels.items()
         }
@@ -70,8 +71,7 @@ class Predictor:
             raise NotFiniteError
 
     def open(self, rows: Any, reading: Reading, y: Any = None, with_target: bool = False) -> Inputs:
-        missing = self._missing if reading.missing is None else reading.missing
-        reading = reading._replace(missing=missing, for_prediction=not with_target)
+        reading = self._options.reading(reading)._replace(for_prediction=not with_target)
         return matching_inputs(self.design, rows, y, {}, reading, with_target)
 
     def check_levels(self, batch: Batch, encoded: Encoded) -> None:

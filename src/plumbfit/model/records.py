@@ -177,6 +177,7 @@ def _options(record: Record) -> Options:
         record["cov"],
         roles,
         None if record["missing"] is None else _each(record["missing"], str),
+        _typed(record["decimal_commas"], bool),
     )
 
 

@@ -102,6 +102,10 @@ def _notices(fitted: Fitted, inference: Inference) -> list[str]:
         if design.target.depth:
             notices.append(f"Predictions, cost and R² are on the scale of {design.target_name}.")
         kinds = design.blueprint.kinds
-        if dates := [n for n in design.inputs if kinds[n] == "time" and n not in census.levels]:
-            notices.append(f"Dates and times count days from 1970-01-01: {listed(dates)}.")
+        if dates := [name for name in kinds if kinds[name] == "time" and name not in census.levels]:
+            notices.append(f"Times are in days, and dates count from 1970-01-01: {listed(dates)}.")
+        if "chi2" in solution.figures and design.computed:
+            notices.append(
+                "x_sd and y_sd are the noise of the terms as written, after any function."
+            )
     return list(dict.fromkeys(notices))

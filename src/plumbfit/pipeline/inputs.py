@@ -14,7 +14,7 @@ from plumbfit.design.planning import ALL_OTHERS, names_in, plan_design
 from plumbfit.design.table import Blueprint, TableDesign
 from plumbfit.errors import InputError
 from plumbfit.sources.batch import Reading, Source
-from plumbfit.sources.memory import as_array, library_of, memory_table
+from plumbfit.sources.memory import as_array, check_alignment, library_of, memory_table
 from plumbfit.sources.names import loose, tidy
 from plumbfit.sources.opening import open_arrays, open_table, with_columns
 from plumbfit.words import counted, listed
@@ -55,6 +55,7 @@ def new_inputs(
                 "missing, encoding, columns, sheet, decimal and dayfirst are for tables, not "
                 "arrays."
             )
+        check_alignment([y, *arrays.values()])
         source = open_arrays(data, y, arrays)
         if library_of(data) != "scipy":
             limits.check_terms(source.width)
@@ -66,7 +67,7 @@ def new_inputs(
     if not isinstance(y, str):
         name = _target_name(y, data, table)
         y, arrays = name, {**arrays, name: y}
-    _check_alignment(data, arrays.values())
+    check_alignment([data, *arrays.values()])
     table = with_columns(table, arrays)
     design, notes = plan_design(table, y, intercept, reserved, centre)
     return Inputs(table, design, tuple(notes))
@@ -92,21 +93,6 @@ def _target_name(y: Any, data: Any, table: Source) -> str:
     while name in map(loose, table.names):
         name += "_"
     return name
-
-
-def _check_alignment(data: Any, arrays: Iterable[Any]) -> None:
-    if library_of(data) != "pandas":
-        return
-    for index in (array.index for array in arrays if library_of(array) == "pandas"):
-        if (
-            not index.equals(data.index)
-            and len(index) == len(data)
-            and index.isin(data.index).all()
-        ):
-            raise InputError(
-                "A series has the frame's index in another order, so its rows could be matched by "
-                "position or by label. Use series.loc[frame.index], or series.to_numpy()."
-            )
 
 
 def matching_inputs(
@@ -135,7 +121,7 @@ def matching_inputs(
                 f"The target is computed from {listed(targets)}, so pass one table that has them."
             )
         arrays = {**arrays, targets[0]: y}
-    _check_alignment(data, arrays.values())
+    check_alignment([data, *arrays.values()])
     return Inputs(with_columns(table, arrays), design)
 
 

@@ -25,6 +25,12 @@ class Options(NamedTuple):
     cov: str = "classical"  # or "cluster"
     roles: Mapping[str, str] = {}  # weights, frequencies, cluster, x_sd, y_sd -> column name
     missing: tuple[str, ...] | None = None
+    decimal_commas: bool = False
+
+    def reading(self, given: Reading) -> Reading:
+        """How to read further tables, given what the first one taught."""
+        missing = self.missing if given.missing is None else given.missing
+        return given._replace(missing=missing, wary_of_points=self.decimal_commas)
 
     @property
     def cross_validates(self) -> bool:

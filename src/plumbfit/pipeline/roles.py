@@ -13,7 +13,7 @@ from plumbfit.moments.compiled import Array
 from plumbfit.sources.batch import Batch
 from plumbfit.sources.cells import read_labels, read_numbers
 from plumbfit.sources.columns import Numbers
-from plumbfit.sources.numerals import PLAIN
+from plumbfit.sources.numerals import PLAIN, number_label
 from plumbfit.words import quoted
 
 
@@ -65,7 +65,7 @@ def _cluster_keys(batch: Batch, name: str) -> Array:
 
 def _key(label: str) -> complex:
     """The label's own number if it is one; otherwise a 104-bit digest."""
-    if PLAIN.fullmatch(label) and abs(float(label)) < 2**53:
+    if PLAIN.fullmatch(label) and abs(float(label)) < 2**53 and label == number_label(float(label)):
         return float(label)
     digest = int.from_bytes(blake2b(label.encode(errors="surrogatepass"), digest_size=13).digest())
     return complex(digest >> 52, digest % 2**52 + 1)

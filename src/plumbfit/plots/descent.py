@@ -55,7 +55,7 @@ def draw_path(
     terms = terms or [*model.names, *usable][:2]
     if len(set(terms)) != 2 or len(terms) != 2 or not set(terms) <= set(usable):
         raise InputError(
-            f"A path is drawn over two parameters. Choose two of {listed(usable)} with terms=."
+            f"A path needs two parameters, named in terms=. This model has {listed(usable)}."
         )
     chosen = [names.index(term) for term in terms]
     path = _history(model).parameters[:, chosen]

@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     decimal: str | None = None
     dayfirst: bool | None = None
     expected: frozenset[str] = frozenset()  # names that mark a file's header row
+    wary_of_points: bool = False  # the model's own file had decimal commas
     for_prediction: bool = False  # keep every row that could be an observation
 
 
@@ -84,6 +85,7 @@ class Source:
     name = "the table"
     rereadable = True
     in_memory = False
+    decimal = "."  # the mark that its first rows use
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         raise NotImplementedError

@@ -36,13 +36,15 @@ _SPELLINGS = [
     re.compile(pattern, re.I)
     for pattern in (
         r"(?P<year>\d{4})[-/.年년] ?(?P<month>\d\d?)[-/.月월] ?(?P<day>\d\d?)[.日일]?",
-        r"(?P<year>[12]\d{3})[-/](?P<month>\d\d)",
+        r"(?P<year>[12]\d{3})[-/M](?P<month>\d\d)",
         r"(?P<month>\d\d)/(?P<year>[12]\d{3})",
         rf"(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?{_YEAR}",
         rf"{_WEEKDAY}{_DAY}\.?[- /]?{_NAME},?[- /]?{_YEAR}",
         rf"{_WEEKDAY}{_NAME}[- ]{_DAY},?[- ]{_YEAR}",
         rf"(?P<year>\d{{4}})[- ]{_NAME}[- ]{_DAY}",
         rf"{_NAME}[- ](?P<year>[12]\d{{3}})",
+        r"(?P<year>[12]\d{3})[- ]?Q(?P<quarter>[1-4])",
+        r"Q(?P<quarter>[1-4])[- ](?P<year>[12]\d{3})",
     )
 ]
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
@@ -54,6 +56,7 @@ class Instant(NamedTuple):
     day_first: int | None
     month_first: int | None
     nanoseconds: int = 0
+    clock_fields: int = 0  # for a time with no date: 2 for h:mm, and 3 for h:mm:ss
     problem: str = ""  # why something that looks like a date cannot be read
 
     @property
@@ -91,11 +94,15 @@ def parse_instant(cell: str) -> Instant | None:
     if clock := _CLOCK.search(cell):
         cell, nanoseconds = cell[: clock.start()], _nanoseconds(clock)
         if not cell:
-            return Instant(0, 0, nanoseconds)
+            fields = 3 if clock["second"] else 2
+            unclear = fields == 2 and int(clock["hour"]) > 24
+            return Instant(
+                0, 0, nanoseconds, fields, "which could be in hours or in minutes" * unclear
+            )
     match = next(filter(None, (spelling.fullmatch(cell) for spelling in _SPELLINGS)), None)
     if match is None:
         if any(_SPELLINGS[i].match(cell) for i in (0, 3)) and ":" in cell:
-            return Instant(0, 0, problem="whose time of day or time zone is not understood")
+            return Instant(0, 0, problem="a date whose time of day or time zone is not understood")
         return None
     parts = match.groupdict()
     year = int(parts["year"]) + (2000 if len(parts["year"]) == 2 else 0)
@@ -103,14 +110,19 @@ def parse_instant(cell: str) -> Instant | None:
         first, second = int(parts["first"]), int(parts["second"])
         days = _day_number(year, second, first), _day_number(year, first, second)
     else:
-        month = _MONTHS.get(parts["name"].lower()) if "name" in parts else int(parts["month"])
+        numbered = int(parts.get("month") or 3 * int(parts.get("quarter", 0)) - 2)
+        month = _MONTHS.get(parts["name"].lower()) if "name" in parts else numbered
         if month is None:
             dated = "day" in parts and len(parts["year"]) == 4
-            return Instant(0, 0, problem="whose month is not an English name") if dated else None
+            return (
+                Instant(0, 0, problem="a date whose month is not an English name")
+                if dated
+                else None
+            )
         day = _day_number(year, month, int(parts.get("day", 1)))
         days = day, day
     if days == (None, None):
         return None
     if len(parts["year"]) == 2:
-        return Instant(0, 0, problem="whose year has only two digits")
+        return Instant(0, 0, problem="a date whose year has only two digits")
     return Instant(*days, nanoseconds)

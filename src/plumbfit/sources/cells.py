@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal
 
@@ -12,10 +12,11 @@ import numpy as np
 from plumbfit.errors import InputError
 from plumbfit.moments.extended import Extended
 from plumbfit.sources.batch import Batch
-from plumbfit.sources.calendar import NANOSECONDS_PER_DAY, Instant, parse_instant
-from plumbfit.sources.columns import Numbers, Text, to_numbers
+from plumbfit.sources.calendar import parse_instant
+from plumbfit.sources.columns import Numbers, Text
 from plumbfit.sources.names import tidy
-from plumbfit.sources.numerals import PLAIN, UNIT, WHOLE, Numeral, number_label, parse_numeral
+from plumbfit.sources.numerals import PLAIN, UNIT, number_label, parse_numeral
+from plumbfit.sources.spellings import numbers_from, times_from
 from plumbfit.words import quoted
 
 Kind = Literal["number", "time", "category"]
@@ -24,8 +25,11 @@ _DEFAULT_MARKERS = (
     *("NA", "N/A", "NaN", "Null", "<NA>", "NaT", "?", "\\N"),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
 )
-TRUTH = {"true": 1.0, "false": 0.0}
-_AS_CATEGORY = "If the column names categories, write it as C(...) in the formula."
+
+
+_JUST_A_NUMBER = re.compile(
+    r"-?(0|[1-9]\d{0,14})\.0+|-?\d\.\d{17}e[+-]\d+"
+)  # the second, from cell_text
 
 
 @lru_cache(maxsize=32)
@@ -62,7 +66,7 @@ def kind_of(counts: Mapping[str, int]) -> Kind:
     # 1a, 2b, 3c and 3G, 4G are labels; 3 kg beside 40 g is a mistake that reading will report.
     units = {numeral.unit for numeral in numerals.values()}
     odd = any(unit[:1].isupper() or not UNIT.fullmatch(unit) for unit in units)
-    coded = len(units) > 2 or (len(numerals) <= 12 and odd)
+    coded = odd and (len(units) > 2 or len(numerals) <= 12)
     if coded and not any(" " in label or "." in label for label in numerals):
         numerals = {label: numeral for label, numeral in numerals.items() if not numeral.unit}
     if 2 * sum(map(counts.__getitem__, numerals)) >= rows or len(numerals) > max(
@@ -90,9 +94,8 @@ def _canonical(label: str, marked: list[float]) -> str | None:
         return label
     if float(label) in marked:
         return None
-    # Codes such as 007 and 12E3 keep their spelling.
-    is_code = "." not in label or (label[0] == "0" and label[1] != ".")
-    return label if is_code else number_label(float(label))
+    # 2.0 is the level 2, but 007 and 3.10 are codes.
+    return number_label(float(label)) if _JUST_A_NUMBER.fullmatch(label) else label
 
 
 def _distinct(column: Numbers) -> Text:
@@ -109,7 +112,7 @@ def _distinct(column: Numbers) -> Text:
             labels.append(str(int(value.real) + int(value.imag)))
         else:
             labels.append(number_label(value.real))
-    return Text(codes, [], categorical=True).relabelled(labels)
+    return Text(codes, []).relabelled(labels)
 
 
 def read_numbers(batch: Batch, name: str, kind: Kind) -> Numbers:
@@ -117,7 +120,9 @@ def read_numbers(batch: Batch, name: str, kind: Kind) -> Numbers:
     column = batch.column(name)
     if isinstance(column, Text):
         cells = present_cells(column, batch)
-        column = _times(cells, batch, name) if kind == "time" else _numbers(cells, batch, name)
+        column = (
+            times_from(cells, batch, name) if kind == "time" else numbers_from(cells, batch, name)
+        )
     elif column.is_time != (kind == "time") and not column.missing().all():
         found, expected = ("dates", "numbers") if column.is_time else ("numbers", "dates")
         raise InputError(
@@ -128,150 +133,3 @@ def read_numbers(batch: Batch, name: str, kind: Kind) -> Numbers:
     if marked and not column.is_time:
         return column.without(np.isin(column.values, np.array(marked, column.values.dtype)))
     return column
-
-
-def _refuse(cells: Text, batch: Batch, name: str, faulty: Sequence[bool], problem: str) -> None:
-    """Raise for the first row whose label is faulty, if any."""
-    if any(faulty):
-        for row in np.flatnonzero(np.append(faulty, False)[cells.codes])[:1]:
-            raise batch.error(name, int(row), cells.labels[cells.codes[row]], problem)
-
-
-def _numbers(cells: Text, batch: Batch, name: str) -> Numbers:
-    labels = cells.labels
-    if labels and all(label.lower() in TRUTH for label in labels):
-        return Numbers(np.array([*(TRUTH[label.lower()] for label in labels), np.nan])[cells.codes])
-    parsed = [parse_numeral(label) for label in labels]
-    remedy = f"Correct it, or list it with the missing option. {_AS_CATEGORY}"
-    if batch.offset == 0 and batch.rows and cells.codes[0] >= 0 and not parsed[cells.codes[0]]:
-        remedy += " If that row holds units or a second header, delete it."
-    _refuse(
-        cells, batch, name, [not numeral for numeral in parsed], f"which is not a number. {remedy}"
-    )
-    numerals = [numeral or Numeral("nan", "nan", "") for numeral in parsed]
-    unit = _unit(cells, numerals, batch, name)
-    mark = _decimal_mark(cells, numerals, batch, name)
-    spelled = [(n.with_comma if mark == "," else n.with_point) or "nan" for n in numerals]
-    values = np.array([*map(float, spelled), np.nan])
-    if 2**53 <= np.nanmax(np.abs(values), initial=0) < 2**63 and all(map(WHOLE.fullmatch, spelled)):
-        whole = to_numbers(np.array([*map(int, spelled), 0]))
-        return whole.take(cells.codes).without(cells.missing())
-    return Numbers(values[cells.codes], unit=unit)
-
-
-def _unit(cells: Text, numerals: list[Numeral], batch: Batch, name: str) -> str:
-    units = [numeral.unit for numeral in numerals]
-    if not any(units):
-        return ""
-    _refuse(
-        cells,
-        batch,
-        name,
-        [unit == "%" for unit in units],
-        "a percentage, which could mean that number or a hundredth of it. Remove the % signs.",
-    )
-    rows = cells.counts()
-    usual = max(
-        set(units), key=lambda unit: (rows[[other == unit for other in units]].sum(), not unit)
-    )
-    others = f"in {quoted(usual)}" if usual else "plain numbers"
-    _refuse(
-        cells,
-        batch,
-        name,
-        [unit != usual for unit in units],
-        f"but its other cells are {others}. Write them all in one unit. {_AS_CATEGORY}",
-    )
-    return usual
-
-
-def _settle(
-    cells: Text,
-    parsed: Sequence[Numeral | Instant],
-    parse: Callable[[str], Numeral | Instant | None],
-    batch: Batch,
-    name: str,
-    given: str | None,
-    conflict: str,
-) -> str | None:
-    """The one reading that this column's cells allow, here and in its other batches."""
-    habits = batch.habits
-    proofs = [cell.proves for cell in parsed]
-    settled = given or habits.settled.get(name) or next(filter(None, proofs), None)
-    if (
-        settled is None
-        and habits.reread
-        and name not in habits.settled
-        and any(c.ambiguous for c in parsed)
-    ):
-        columns = (other.column(name) for other in habits.reread({name: True}))
-        labels = (
-            label for column in columns if isinstance(column, Text) for label in column.labels
-        )
-        proven = (cell.proves for label in labels if (cell := parse(tidy(label))))
-        settled = habits.settled.setdefault(name, next(filter(None, proven), ""))
-    elif settled and not given:
-        settled = habits.settled.setdefault(name, settled)
-    if settled:
-        _refuse(cells, batch, name, [proof not in (None, settled) for proof in proofs], conflict)
-    return settled
-
-
-def _decimal_mark(cells: Text, numerals: list[Numeral], batch: Batch, name: str) -> str:
-    habits = batch.habits
-    conflict = "whose decimal mark is not the one used elsewhere. Use one decimal mark throughout."
-    given = habits.reading.decimal
-    doubtful = [numeral.ambiguous for numeral in numerals]
-    commas = any(d and "," in label for d, label in zip(doubtful, cells.labels, strict=True))
-    signs = habits.decimal_marks | {numeral.proves for numeral in numerals}
-    # Semicolons are what spreadsheets write where the comma is the decimal mark.
-    if not given and not commas and "," not in signs and (habits.delimiter != ";" or "." in signs):
-        given = habits.settled.get(name) or "."  # nothing casts doubt on plain numbers
-    if mark := _settle(cells, numerals, parse_numeral, batch, name, given, conflict):
-        return mark
-    if habits.decimal_marks == {"."} or (habits.decimal_marks == {","} and habits.delimiter != ","):
-        return min(habits.decimal_marks)
-    _refuse(
-        cells,
-        batch,
-        name,
-        doubtful,
-        "which could have a decimal mark or a thousands separator. Say which is the decimal mark, "
-        'with decimal="." or decimal="," (--decimal).',
-    )
-    return "."
-
-
-def _times(cells: Text, batch: Batch, name: str) -> Numbers:
-    parsed = [parse_instant(label) for label in cells.labels]
-    remedy = f"Write dates as 2024-01-31. {_AS_CATEGORY}"
-    _refuse(
-        cells, batch, name, [not instant for instant in parsed], f"which is not a date. {remedy}"
-    )
-    instants = [instant or Instant(0, 0) for instant in parsed]
-    for problem in dict.fromkeys(instant.problem for instant in instants if instant.problem):
-        _refuse(
-            cells,
-            batch,
-            name,
-            [i.problem == problem for i in instants],
-            f"a date {problem}. {remedy}",
-        )
-    given = {True: "day", False: "month", None: None}[batch.habits.reading.dayfirst]
-    conflict = f"a date whose day and month are not in the order used elsewhere. {remedy}"
-    order = _settle(cells, instants, parse_instant, batch, name, given, conflict)
-    if not order:
-        _refuse(
-            cells,
-            batch,
-            name,
-            [instant.ambiguous for instant in instants],
-            "and no date in it shows whether the day or the month comes first. Say which with "
-            "dayfirst=True or False (--dayfirst, --monthfirst), or write dates as 2024-01-31.",
-        )
-    days = [(i.month_first if order == "month" else i.day_first) or 0 for i in instants]
-    fractions = Extended.of(np.array([*(i.nanoseconds for i in instants), 0])) / float(
-        NANOSECONDS_PER_DAY
-    )
-    exact = Numbers.exactly(fractions + np.array([*days, 0], float))
-    return replace(exact, is_time=True).take(cells.codes).without(cells.missing())

@@ -13,6 +13,7 @@ from plumbfit.moments.compiled import Array
 from plumbfit.moments.extended import Extended
 
 FLOAT64_PRECISION = 2.0**-52
+DURATION = "lengths of time"  # the unit of times that have no date
 _PRECISION_BY_SIZE = {2: 2.0**-10, 4: 2.0**-23}
 _TICKS_PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400_000, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
@@ -28,9 +29,9 @@ class Numbers:
     unit: str = ""
 
     @classmethod
-    def exactly(cls, values: Extended, is_time: bool = False) -> Numbers:
+    def exactly(cls, values: Extended) -> Numbers:
         low = np.nan_to_num(values.parts[1], copy=False)
-        return cls(values.high, low if low.any() else None, 0.0, is_time)
+        return cls(values.high, low if low.any() else None, 0.0)
 
     def missing(self) -> Array:
         missing: Array = np.isnan(self.values)
@@ -125,10 +126,12 @@ def _booleans(values: Array) -> Text:
     return Text(values.astype(np.int64), ["False", "True"], categorical=True)
 
 
-def _days(ticks: Array, per_day: int) -> Numbers:
-    if not (ticks % per_day).any():
-        return Numbers((ticks // per_day).astype(np.float64), None, 0.0, is_time=True)
-    return Numbers.exactly(Extended.of(ticks) / float(per_day), is_time=True)
+def _days(ticks: Array, per_day: int, dated: bool) -> Numbers:
+    if (ticks % per_day).any():
+        days = Numbers.exactly(Extended.of(ticks) / float(per_day))
+    else:
+        days = Numbers((ticks // per_day).astype(np.float64), None, 0.0)
+    return replace(days, is_time=True, unit="" if dated else DURATION)
 
 
 def _from_numpy(array: Array) -> Column:
@@ -143,7 +146,9 @@ def _from_numpy(array: Array) -> Column:
             unit = "ns" if unit in {"ns", "ps", "fs", "as"} else "us"
         missing = np.isnat(array)
         ticks = array.astype(f"{kind}8[{unit}]").view(np.int64)
-        return _days(np.where(missing, 0, ticks), _TICKS_PER_DAY[unit]).without(missing)
+        return _days(np.where(missing, 0, ticks), _TICKS_PER_DAY[unit], kind == "M").without(
+            missing
+        )
     if kind in "UT":
         return Text.of(array.tolist())
     if kind == "O":
@@ -164,6 +169,8 @@ def cell_text(cell: Any) -> str | None:
         return str(int(cell)) if float(cell).is_integer() else f"{float(cell):.17e}"
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
+    if isinstance(cell, datetime.timedelta) and 0 <= cell.days < 4:  # a workbook's [h]:mm:ss
+        return f"{24 * cell.days + cell.seconds // 3600}:{str(cell).partition(':')[2]}"
     return str(cell)
 
 
@@ -208,7 +215,8 @@ def _from_arrow(array: Any) -> Column:
     if types.is_temporal(kind) and not types.is_interval(kind):
         unit = "D" if types.is_date32(kind) else getattr(kind, "unit", "ms")
         ticks = _buffer(array, f"i{kind.byte_width}").astype(np.int64)
-        return _days(ticks, _TICKS_PER_DAY[unit]).without(missing)
+        dated = types.is_date(kind) or types.is_timestamp(kind)
+        return _days(ticks, _TICKS_PER_DAY[unit], dated).without(missing)
     raise TypeError(str(kind))
 
 

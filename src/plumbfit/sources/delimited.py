@@ -33,6 +33,7 @@ from plumbfit.sources.dialect import SPACES, choose_delimiter, split_rows
 from plumbfit.sources.layout import SAMPLE_ROWS, Row, find_layout
 from plumbfit.sources.numerals import PLAIN, WHOLE, parse_numeral
 from plumbfit.sources.sheet import Sheet
+from plumbfit.sources.spellings import points_may_group
 from plumbfit.sources.totals import has_totals_word
 from plumbfit.words import quoted
 
@@ -145,10 +146,11 @@ class DelimitedFile(Sheet):
         if any(other_mark in cell or not PLAIN.fullmatch(cell.replace(",", ".")) for cell in cells):
             return "text"
         numerals = list(filter(None, map(parse_numeral, cells)))
-        marks = self.habits.decimal_marks
-        in_doubt = len(marks) > 1 or (not marks and self.habits.delimiter == ";")
         unsettled = any(n.ambiguous for n in numerals) and not any(n.proves for n in numerals)
-        return "text" if in_doubt and unsettled else "number"
+        in_doubt = self.habits.decimal_marks != {self.decimal} and points_may_group(
+            numerals, self.habits
+        )
+        return "text" if unsettled and in_doubt else "number"
 
     def _parsed(
         self, positions: dict[str, int], types: dict[str, str], body: tuple[bytes, bool]

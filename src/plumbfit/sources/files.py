@@ -41,7 +41,8 @@ def find_files(patterns: Sequence[Any]) -> list[str]:
     for path in paths:
         if os.path.isdir(path):
             raise InputError(
-                f"{quoted(path)} is a folder. Name its files, as in {printable(path)}/*.csv."
+                f"{quoted(path)} is a folder. Name its files, as in {printable(path)}/* or, for "
+                "its subfolders too, /**."
             )
         if os.path.realpath(path) in seen:
             raise InputError(f"{quoted(path)} is named twice, which would count its rows twice.")

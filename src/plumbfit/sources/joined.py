@@ -23,6 +23,7 @@ class Several(Source):
     ) -> None:
         self._first, self._rest, self._open = open_part(parts[0]), parts[1:], open_part
         self.names, self.name = self._first.names, self._first.name
+        self.decimal = self._first.decimal
         self.rereadable = rereadable
 
     def _sources(self) -> Iterator[Source]:
@@ -61,7 +62,7 @@ class Stream(Source):
         if not is_table(table):
             raise InputError(
                 f"Item {number} of the iterator is a {type(table).__name__}. Each must be a table: "
-                "a pandas, Polars or Arrow table, or a dict of columns."
+                "a pandas, Polars or Arrow table, or a dict of columns. For a file, pass its path."
             )
         # Batches are read ahead, and a producer may refill the arrays that it has just yielded.
         if isinstance(table, dict):
@@ -90,7 +91,7 @@ class Beside(Source):
     """A table with arrays as further columns, which hide any of its own of the same name."""
 
     def __init__(self, table: Source, arrays: dict[str, Any]) -> None:
-        self._table, self._arrays = table, arrays
+        self._table, self._arrays, self.decimal = table, arrays, table.decimal
         self.names = [*(name for name in table.names if name not in arrays), *arrays]
         self.name, self.rereadable, self.in_memory = table.name, table.rereadable, table.in_memory
 

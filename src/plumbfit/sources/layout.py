@@ -66,8 +66,25 @@ def usual_width(rows: Iterable[Row]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
+def _bare(cell: str, expected: frozenset[str]) -> str:
+    """A header cell without the comment mark or the single quotes that some programs add."""
+    inner = cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == "'" else cell
+    uncommented = inner.removeprefix("#").strip()
+    return (
+        cell
+        if loose(cell) in expected
+        else uncommented
+        if loose(uncommented) in expected
+        else inner
+    )
+
+
 def names_found(row: Row, expected: frozenset[str]) -> int:
-    return len(expected.intersection(map(loose, row.cells))) if expected else 0
+    return (
+        len(expected.intersection(loose(_bare(cell, expected)) for cell in row.cells))
+        if expected
+        else 0
+    )
 
 
 def find_layout(rows: Sequence[Row], reading: Reading, table: str) -> Layout:
@@ -92,7 +109,7 @@ def find_layout(rows: Sequence[Row], reading: Reading, table: str) -> Layout:
 
     at = 0 if given else max(range(min(len(rows), SAMPLE_ROWS // 2)), key=likeness)
     header, sample = rows[at], rows[at + 1 :]
-    names = [tidy(cell) for cell in header.cells[: header.extent]]
+    names = [tidy(_bare(cell, expected)) for cell in header.cells[: header.extent]]
     first = int(bool(sample) and sample[0].cells[0] == "1")
     numbered = [(len(names) + 1, str(first + number)) for number in range(len(sample))]
     if (
@@ -128,7 +145,15 @@ def without_footer(rows: list[Row], width: int, table: str) -> tuple[list[Row], 
         if last.extent:
             apart = len(rows) > 1 and not rows[-2].extent
             wordy = re.search(r"[ :#`]", last.cells[0]) is not None
-            if width == 1 or last.extent > 1 or is_value(last.cells[0]) or not (apart or wordy):
+            words = re.split(
+                r"[\s,;|]+", last.cells[0]
+            )  # a row with the wrong separator is no note
+            numeric = (
+                is_value(last.cells[0])
+                or (len(words) == width and is_value(words[-1]) and ":" not in words[0])
+                or all(map(is_value, words))
+            )
+            if width == 1 or last.extent > 1 or numeric or not (apart or wordy):
                 break
             remarks.append(last)
         rows.pop()

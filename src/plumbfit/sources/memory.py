@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, cast
@@ -198,7 +198,19 @@ def memory_table(data: Any, reading: Reading) -> MemoryTable:
     return MemoryTable([tidy(str(label)) for label in labels], fetch, len(data), reading)
 
 
+def check_alignment(parts: Iterable[Any]) -> None:
+    """Rows are paired by position, so pandas objects must agree on which row is which."""
+    labelled = [p.index for p in parts if library_of(p) == "pandas" and hasattr(p, "iloc")]
+    if any(len(index) == len(labelled[0]) and not index.equals(labelled[0]) for index in labelled):
+        raise InputError(
+            "The pandas objects have different indexes, or the same in another order, so their "
+            "rows may not belong together. Align them first or, to pair by position, use "
+            ".to_numpy()."
+        )
+
+
 def _from_mapping(data: Mapping[Any, Any], reading: Reading) -> MemoryTable:
+    check_alignment(data.values())
     names = [tidy(str(name)) for name in data]
     columns = [
         raw_column([values] if np.isscalar(values) else values, f"Column {quoted(name)}")

@@ -17,7 +17,7 @@ _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|(?:USD|EUR|GBP|CHF|JPY) )"
 _DRESSED = re.compile(
     rf"(?P<sign>[+-]?)(?P<prefix>{_CURRENCY})? ?(?P<late_sign>[+-]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,]|[ '’](?=\d{3}))*)(?P<power>[eE][+-]?\d+)?"
-    r" ?(?P<suffix>(?:[^\W\d_]|[%°$€£¥₹₩₽])(?:[^\W\d_]|[/°·])*[23]?)?"
+    r" ?(?P<suffix>(?:[^\W\d_]|[%°$€£¥₹₩₽])(?:[^\W\d_]|[/°·])*(?:(?<=[mnts])[23])?)?"
 )
 _BODY = {
     mark: re.compile(
@@ -67,6 +67,8 @@ def parse_numeral(cell: str) -> Numeral | None:
         else None
         for mark, body in _BODY.items()
     )
+    if with_point and "," in digits and match["prefix"] in {"$", "£"}:
+        with_comma = None  # those who write these signs group with commas
     if with_point is None and with_comma is None:
         return None
     return Numeral(

@@ -59,7 +59,7 @@ class Sheet(File):
         rows, remarks = without_footer(piece, len(self.names), self.name)
         rows = self._checked(rows, totals)
         totals.add(above := self._batch(rows[:-1], positions))
-        if rows and totals.is_totals_row(rows[-1], above):
+        if rows and totals.is_totals_row(rows, above):
             remarks += (f"Left out the totals row on line {rows.pop().line:,} of {self.name}.",)
         yield replace(self._batch(rows, positions), offset=offset, notes=notes + remarks)
 

@@ -17,8 +17,8 @@ from plumbfit.sources.numerals import parse_numeral
 from plumbfit.words import quoted
 
 _LABEL = re.compile(
-    r"((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sums?|summe|somme|suma|gesamt|average|mean"
-    r"|итого|合計|合计|总计|합계)[:.]?",
+    r"((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sums?|summe|somme|suma|gesamt|overall|all"
+    r"|average|avg|mean|median|std|stdev|итого|合計|合计|总计|합계)([:.]| .*)?",
     re.I,
 )
 _FEWEST_ROWS = 4  # below that, 1, 2, 3 is more likely to be data than a sum
@@ -29,12 +29,12 @@ def has_totals_word(data: bytes) -> bool:
     return any(word[-1:] in data and word in data for word in (b"otal", b"OTAL"))
 
 
-def _totals_label(row: Row, layout: Layout) -> str | None:
-    """A cell such as "Total", unless it is an ordinary value of its column."""
+def _totals_label(row: Row, others: Sequence[Row]) -> str | None:
+    """A cell such as "Total", unless it is an ordinary value of its column, as "average" can be."""
     for position, cell in enumerate(row.cells):
         if _LABEL.fullmatch(cell) and not any(
-            other.line != row.line and other.cells[position : position + 1] == [cell]
-            for other in layout.sample
+            other.cells[position : position + 1] == [cell] and other.line != row.line
+            for other in others
         ):
             return cell
     return None
@@ -80,6 +80,11 @@ class Totals:
         rows = [row for row in rows if row.filled > 1 and len(row.cells) >= len(self._layout.names)]
         labelled = (i for i, row in enumerate(rows[:-1]) if any(map(_LABEL.fullmatch, row.cells)))
         for at in islice(labelled, 20):
+            repeatable = has_totals_word(
+                " ".join(filter(_LABEL.fullmatch, rows[at].cells)).encode()
+            )
+            if not repeatable and not _totals_label(rows[at], [*self._layout.sample, *rows]):
+                continue
             sums_a_run = []
             for position in self._positions.values():
                 values = np.array([float(self._number(row.cells[position]) or 0) for row in rows])
@@ -87,13 +92,17 @@ class Totals:
                 if values[at]:
                     # The rows that it sums may reach beyond these, but then it dwarfs them.
                     dwarfs = len(rows) > 10 and abs(values[at]) > np.abs(values).sum() / 2
+                    averages = at > 2 and np.isclose(
+                        values[:at].mean(), values[at], rtol=2e-3, atol=0
+                    )
                     sums_a_run.append(
-                        dwarfs or np.isclose(runs, values[at], rtol=1e-6, atol=0).any()
+                        dwarfs or averages or np.isclose(runs, values[at], rtol=1e-6, atol=0).any()
                     )
             if 2 * sum(sums_a_run) > len(sums_a_run):
                 raise InputError(
                     f"Line {rows[at].line:,} of {table} is a totals row among the observations: "
-                    "it is labelled so, and sums the rows next to it. Delete the rows of totals."
+                    "it is labelled so, and sums or averages the rows next to it. Delete the "
+                    "rows of totals."
                 )
 
     def _above(self, row: Row, position: int) -> list[str]:
@@ -125,9 +134,10 @@ class Totals:
                 matches.append(equal)
         return matches
 
-    def is_totals_row(self, row: Row, batch: Batch) -> bool:
-        """Whether the last row sums up those added so far. Raises if that is in doubt."""
-        matches, label = self._matches(row), _totals_label(row, self._layout)
+    def is_totals_row(self, rows: Sequence[Row], batch: Batch) -> bool:
+        """Whether the last of `rows` sums up those added so far. Raises if that is in doubt."""
+        row = rows[-1]
+        matches, label = self._matches(row), _totals_label(row, [*self._layout.sample, *rows])
         if label and any(matches):
             return True
         if batch.habits.reading.for_prediction:

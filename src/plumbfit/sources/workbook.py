@@ -58,7 +58,10 @@ class Workbook(Sheet):
             ]
             return max((names_found(row, expected) for row in rows), default=0), len(rows) > 1
 
-        sheet = max(map(book.get_sheet_by_name, chosen), key=likeness)
+        sheet = max(
+            (book.get_sheet_by_name(title, load_merged_cells=False) for title in chosen),
+            key=likeness,
+        )
         return sheet.name, sheet.to_python(skip_empty_area=False)
 
     def pieces(
