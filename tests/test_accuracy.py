@@ -31,7 +31,7 @@ def test_promised_digits_for_any_units_and_chunking(condition, promised, seed):
         assert digits(errors(model), truth.stderr) >= promised - 3
 
 
-@pytest.mark.parametrize("unit", [1e-200, 1e200, 1e-310, 1e307])
+@pytest.mark.parametrize("unit", [1e-200, 1e200, 1e-310, 1e307, 5e307])
 def test_extreme_units_keep_the_statistics(rng, unit):
     X, y = rng.normal(size=(30, 2)) * unit, rng.normal(size=30) * unit
     model, truth = pf.fit(X, y), exact_fit(X, y)
@@ -162,7 +162,7 @@ def test_a_perfect_fit_has_zero_cost():
 
 def wide_problem(rng, width, intercept):
     """Small whole numbers and residuals that are orthogonal to them, so the answer is known."""
-    half = rng.integers(-(2**20), 2**20, (3 * width, width)) + 2**24 * intercept
+    half = rng.integers(-(2**20), 2**20, (6000, width)) + 2**24 * intercept
     coef = rng.integers(1, 9, width) * 2.0 ** rng.integers(-12, 3, width)
     residual = rng.integers(1, 2**22, len(half))
     X = np.vstack([half, half]).astype(float)
@@ -193,8 +193,8 @@ def test_the_wide_path_keeps_its_digits(rng, monkeypatch, width, intercept):
 
 
 def test_the_wide_path_handles_float32_with_little_noise_data(rng, monkeypatch):
-    X = (rng.normal(size=(900, 200)) + 50).astype(np.float32)
-    y = X @ rng.normal(size=200) + 1e-6 * rng.normal(size=900)
+    X = (rng.normal(size=(3000, 200)) + 50).astype(np.float32)
+    y = X @ rng.normal(size=200) + 1e-6 * rng.normal(size=3000)
     fast = pf.fit(X, y)
     monkeypatch.setattr(wide, "NARROWEST", 10**6)
     slow = pf.fit(X, y)
@@ -204,8 +204,8 @@ def test_the_wide_path_handles_float32_with_little_noise_data(rng, monkeypatch):
 
 def test_ill_conditioned_wide_data_takes_the_exact_kernel(rng):
     X, _, coef = wide_problem(rng, 200, intercept=False)
-    X[:, 1] = X[:, 0] + np.tile(rng.integers(-1, 2, 600), 2)
-    residual = rng.integers(1, 99, 600)
+    X[:, 1] = X[:, 0] + np.tile(rng.integers(-1, 2, 6000), 2)
+    residual = rng.integers(1, 99, 6000)
     model = pf.fit(X, X @ coef + np.r_[residual, -residual])
     assert digits(model.coef, coef) >= 13
 

@@ -28,7 +28,7 @@ def changed(array, index, value):
             {},
             "row 333,333, column 2",
         ),
-        (changed(np.ones((900, 200)), (800, 7), np.inf), np.ones(900), {}, "row 800, column 7"),
+        (changed(np.ones((9000, 200)), (800, 7), np.inf), np.ones(9000), {}, "row 800, column 7"),
         (sp.csr_array(changed(X, (4, 1), np.nan)), Y, {}, "NaN at row 4, column 1"),
         (np.ma.masked_equal(X, 9), Y, {}, "row 1, column 1"),
         (X, changed(Y, 2, np.nan), {}, "y holds NaN at row 2"),

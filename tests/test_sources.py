@@ -76,6 +76,16 @@ def test_a_series_named_after_a_feature_does_not_hide_it(houses):
     assert (model.target, model.names, model.coef[0]) == ("y", ["area", "rooms"], 2)
 
 
+def test_128_bit_integers_and_decimals_are_numbers():
+    for dtype in pl.Int128, pl.Decimal(9, 2):
+        assert (
+            pf.fit(pl.DataFrame({"x": pl.Series([1, 2, 4]).cast(dtype), "y": [3, 5, 9]}), "y").coef[
+                0
+            ]
+            == 2
+        )
+
+
 def test_text_columns_of_frames_follow_the_rules_for_files():
     table = {
         "x": ["1", "2.5", "?", "4", "7"],

@@ -7,7 +7,7 @@ from typing import Any
 
 from plumbfit.errors import InputError
 from plumbfit.model.model import Model, announced
-from plumbfit.pipeline.inputs import new_inputs
+from plumbfit.pipeline.inputs import Inputs, new_inputs
 from plumbfit.pipeline.options import Options, checked_flag, checked_options, checked_reading
 from plumbfit.pipeline.roles import split_roles
 from plumbfit.pipeline.training import train, train_plain_arrays
@@ -61,45 +61,35 @@ def fit(
         InputError: the data, formula or options cannot be used as given.
         FitError: the method has no answer for this data.
     """
-    unset = weights is frequencies is cluster is penalty is None
-    unread = (
-        missing is columns is None and encoding is sheet is decimal is None and dayfirst is None
-    )
-    usual = (
-        unset
-        and unread
-        and intercept is True
-        and positive is False
-        and (method, cov) == ("exact", "classical")
-    )
-    if usual and (fitted := train_plain_arrays(data, y)):
+    unset = weights is frequencies is cluster is penalty is missing is columns is None
+    unset = unset and encoding is sheet is decimal is None and dayfirst is None
+    usual = intercept is True and positive is False and (method, cov) == ("exact", "classical")
+    if unset and usual and (fitted := train_plain_arrays(data, y)):
         return announced(fitted)
+
+    intercept = checked_flag(intercept, "intercept")
     options = checked_options(method, penalty, positive, cov, cluster is not None)
     reading = checked_reading(missing, encoding, columns, sheet, decimal, dayfirst)
     given = {"weights": weights, "frequencies": frequencies, "cluster": cluster}
     roles, arrays = split_roles(given | options.method.per_row(one_feature=False))
-    _check_feasible(options._replace(roles=roles), data)
-    inputs = new_inputs(
-        data,
-        y,
-        checked_flag(intercept, "intercept"),
-        roles.values(),
-        arrays,
-        reading,
-        options.is_plain,
-    )
-    if per_row := options.method.per_row(one_feature=inputs.design.width == 1):
-        names, late_arrays = split_roles(per_row)
-        late_arrays = {name: array for name, array in late_arrays.items() if name not in arrays}
-        inputs, roles = (
-            inputs._replace(source=with_columns(inputs.source, late_arrays)),
-            roles | names,
-        )
-        options = options._replace(method=replace(options.method, **names))
-        _check_feasible(options._replace(roles=roles), data)
-    commas = "," in (decimal, inputs.source.decimal)
-    options = options._replace(roles=roles, missing=reading.missing, decimal_commas=commas)
+    options = options._replace(roles=roles, missing=reading.missing)
+    _check_feasible(options, data)
+    inputs = new_inputs(data, y, intercept, roles.values(), arrays, reading, options.is_plain)
+    inputs, options = _with_settings_per_row(inputs, options)
+    _check_feasible(options, data)
+    options = options._replace(decimal_commas="," in (decimal, inputs.source.decimal))
     return announced(train(inputs, options))
+
+
+def _with_settings_per_row(inputs: Inputs, options: Options) -> tuple[Inputs, Options]:
+    """Move a method's arrays into the source. Only the design shows which are one per row."""
+    names, arrays = split_roles(options.method.per_row(one_feature=inputs.design.width == 1))
+    if not names:
+        return inputs, options
+    arrays = {name: array for name, array in arrays.items() if name not in inputs.source.names}
+    method, roles = replace(options.method, **names), {**options.roles, **names}
+    source = with_columns(inputs.source, arrays)
+    return inputs._replace(source=source), options._replace(method=method, roles=roles)
 
 
 def _check_feasible(options: Options, data: Any) -> None:

@@ -42,7 +42,9 @@ class NotFiniteError(Exception):
 
 @helper
 def _exponent(peak: float) -> float:
-    return max(float(math.frexp(peak)[1]), EMPTY_EXPONENT) if peak > 0.0 else EMPTY_EXPONENT
+    """Clamped, so that both 2^exponent and its inverse are finite."""
+    exponent = float(math.frexp(peak)[1]) if peak > 0.0 else EMPTY_EXPONENT
+    return min(max(exponent, EMPTY_EXPONENT), -EMPTY_EXPONENT)
 
 
 @helper
@@ -115,22 +117,14 @@ def _dense_sums(
     tile_size = 2 * cells if plain is None else cells
     tiles = np.zeros((len(corners), tile_size))
     notes = np.zeros((3, width + _PADDING))
-    ahead = np.zeros((1, width), np.int64)[0]
+    ahead = np.zeros(width, np.int64)
     weight_column = 0 if weights is None else panel + (width + _PADDING + LANES) * COLUMN
     norms = address(notes[_NORM])
     for j in range(width):
         notes[_SCALE, j] = 1.0
 
     # Rounding grows with a panel's length and averages out over panels, so few rows get short ones.
-    step = (
-        ROWS
-        if rows >= 4096
-        else ROWS // 2
-        if rows >= 1024
-        else ROWS // 4
-        if rows >= 256
-        else ROWS // 8
-    )
+    step = ROWS >> ((rows < 4096) + (rows < 1024) + (rows < 256))
     outcome, choosing = _RETRY, plain is None
     while outcome == _RETRY:
         for start in range(0, rows, step):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from plumbfit.design.levels import Levels, merge_levels
+from plumbfit.errors import InputError
 from plumbfit.moments.state import Moments, merge
 from plumbfit.words import counted, quoted
 
@@ -20,6 +21,16 @@ class Census(NamedTuple):
     dropped_by: Mapping[str, int] = {}
     levels: Mapping[str, Levels] = {}
     notes: tuple[str, ...] = ()
+
+    def check_has_rows(self, table: str) -> None:
+        if self.kept:
+            return
+        if self.dropped:
+            remedy = "Leave out such columns, or fill them."
+            raise InputError(f"No rows are left to fit. {self.dropped_notice()} {remedy}")
+        if self.weightless:
+            raise InputError("All the weights are zero, so there are no rows to fit.")
+        raise InputError(f"There are no rows to fit in {table}.")
 
     def dropped_notice(self) -> str:
         worst = sorted(self.dropped_by.items(), key=lambda item: (-item[1], item[0]))

@@ -19,7 +19,8 @@ from plumbfit.moments.rowwise import residual_products
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments
 
-NARROWEST = 160  # terms; below that the exact kernel is as fast
+NARROWEST = 96  # terms; below that the exact kernel is as fast
+_LEAST_WORK = 1e8  # rows · terms², below which the extra steps cost more than they save
 _LARGEST_INFLATION = 5e4  # summed over the terms; times 1e-15, it bounds the errors' error
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 255, 48
 
@@ -46,7 +47,8 @@ def _looks_collinear(sample: Array) -> bool:
 
 def refined_fit(block: Block, intercept: bool) -> tuple[Scatter, Extended] | None:
     """The scatter and the exact parameters; None if the data needs the exact kernel."""
-    if block.rows < 2 * len(block.labels):
+    terms = len(block.labels) - 1
+    if terms < NARROWEST or block.rows < max(2 * terms, _LEAST_WORK / terms**2):
         return None
     try:
         sample = _sample(block)

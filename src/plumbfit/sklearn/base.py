@@ -22,7 +22,9 @@ from plumbfit.pipeline.encoding import Encoder
 from plumbfit.pipeline.inputs import Inputs
 from plumbfit.pipeline.options import Options, checked_flag
 from plumbfit.pipeline.roles import split_roles
-from plumbfit.pipeline.training import SPARSE_MOMENT_TERMS, check_has_rows, first_pass, solve, train
+from plumbfit.pipeline.solving import solve
+from plumbfit.pipeline.sparse import SPARSE_MOMENT_TERMS
+from plumbfit.pipeline.training import first_pass, train
 from plumbfit.solvers.base import Solution
 from plumbfit.sources.opening import open_arrays
 
@@ -150,7 +152,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                     "wide to keep."
                 )
             tally = merge_tallies([earlier, tally])
-        check_has_rows(tally.census, "X")
+        tally.census.check_has_rows("X")
         terms, fits = design.terms({}), []
         for target in range(targets):
             scatter = Scatter(

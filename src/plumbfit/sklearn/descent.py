@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 
 from plumbfit.moments.scatter import Scatter
 from plumbfit.pipeline.options import Options
-from plumbfit.pipeline.training import SPARSE_MOMENT_TERMS
+from plumbfit.pipeline.sparse import SPARSE_MOMENT_TERMS
 from plumbfit.sklearn.base import Estimator
 from plumbfit.solvers.base import Method, Solution, checked_number
 from plumbfit.solvers.gradient_descent import GradientDescent

@@ -28,12 +28,12 @@ def _outside_quotes(data: bytes, cut: int) -> int:
     """Move a cut back to the start of its record, if it falls between quotes."""
     if b'"' not in data or data.count(b'"', 0, cut) % 2 == 0:
         return cut
-    earlier = cut
-    while earlier > max(cut - _LONGEST_QUOTED, 0):
-        start = _last_line_end(data, earlier - 1 - (data[earlier - 2 : earlier] == b"\r\n"))
-        if data.count(b'"', start, cut) % 2:
+    end = cut
+    while end > max(cut - _LONGEST_QUOTED, 0):
+        start = _last_line_end(data, end - 1 - (data[end - 2 : end] == b"\r\n"))
+        if data.count(b'"', start, end) % 2:
             return start or cut
-        earlier = start
+        end = start
     return cut  # an inch mark, not a quote
 
 

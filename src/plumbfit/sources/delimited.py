@@ -14,10 +14,10 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from plumbfit.sources.batch import Batch, Reading, Wanted
 from plumbfit.sources.calendar import ISO_DATE
 from plumbfit.sources.cells import markers
 from plumbfit.sources.chunks import count_lines, is_filler, read_chunks, skip_lines, split_tail
-from plumbfit.sources.columns import Numbers, Text, to_column
+from plumbfit.sources.columns import Column, Text, to_column
 from plumbfit.sources.dialect import SPACES, choose_delimiter, split_rows
 from plumbfit.sources.layout import SAMPLE_ROWS, Row, find_layout
 from plumbfit.sources.numerals import PLAIN, WHOLE, parse_numeral
@@ -40,6 +40,7 @@ from plumbfit.words import quoted
 _COMPRESSION = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _SMALL_BYTES = 2**15  # parsed sooner than Arrow is imported
 _SAMPLE_BYTES = 2**18
+_EMPTY_ROW = re.compile(rb'(?:\A|\n|\r(?!\n))[ \t,;|"]*[\r\n]')
 
 
 class DelimitedFile(Sheet):
@@ -47,8 +48,7 @@ class DelimitedFile(Sheet):
         super().__init__(path, first_seen)
         self._encoding = reading.encoding
         chunks = self._chunks()
-        self._first = [next(chunks)]
-        self._first += [chunk for chunk in (next(chunks, None),) if chunk is not None]
+        self._first = list(islice(chunks, 2))  # the second shows whether there is more
         self._unread = None if self.rereadable else chunks
         delimiter, rows = choose_delimiter(self._decoded(_opening(self._first[0]), 0), reading)
         self.settle(find_layout(rows, reading, self.name), reading, delimiter)
@@ -168,7 +168,7 @@ class DelimitedFile(Sheet):
         if table is None or (quotes and table.num_rows != count_lines(data)):
             return data, None
         raw = {name: to_column(table.column(str(at))) for name, at in positions.items()}
-        if _may_have_empty_rows(list(raw.values())) and _EMPTY_ROW.search(data):
+        if _may_have_empty_rows(raw.values(), table.num_rows) and _EMPTY_ROW.search(data):
             return data, None
         return b"", Batch(raw, table.num_rows, self.habits, first_row_number=1)
 
@@ -208,14 +208,14 @@ class DelimitedFile(Sheet):
             return None
 
 
-_EMPTY_ROW = re.compile(rb'(?:\A|\n|\r(?!\n))[ \t,;|"]*[\r\n]')
-
-
-def _may_have_empty_rows(columns: list[Numbers | Text]) -> bool:
+def _may_have_empty_rows(columns: Iterable[Column], rows: int) -> bool:
+    blank = np.ones(rows, bool)
     for column in columns:
-        if isinstance(column, Numbers) and not np.isnan(column.values).any():
-            return False
-        if isinstance(column, Text) and all(map(str.strip, column.labels)):
+        if isinstance(column, Text):
+            blank &= np.array([not label.strip() for label in column.labels])[column.codes]
+        else:
+            blank &= column.missing()
+        if not blank.any():
             return False
     return True
 

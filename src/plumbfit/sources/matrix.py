@@ -83,4 +83,3 @@ class Matrices(MemoryTable):
             list(arrays), list(arrays.values()).__getitem__, rows, Reading(), "the arrays"
         )
         self.width = features.shape[1]
-        self.target_count = 1 if targets is None or targets.ndim == 1 else targets.shape[1]

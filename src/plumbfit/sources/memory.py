@@ -138,7 +138,7 @@ def raw_column(values: Any, name: str) -> Any:
     if library == "pandas" and values.ndim == 1:
         return _from_pandas(values)
     if library in {"polars", "pyarrow"} and len(getattr(values, "shape", (0,))) == 1:
-        return unwrapped(values.to_arrow() if library == "polars" else values)
+        return unwrapped(_from_polars(values) if library == "polars" else values)
     array = as_array(values, name)
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
@@ -163,6 +163,11 @@ def _from_pandas(series: Any) -> Any:
     import pyarrow as pa
 
     return pa.array(values, from_pandas=True)
+
+
+def _from_polars(series: Any) -> Any:
+    # Arrow has no 128-bit integers.
+    return (series.cast(str) if str(series.dtype).endswith("Int128") else series).to_arrow()
 
 
 def is_table(data: object) -> bool:
@@ -192,7 +197,9 @@ def memory_table(data: Any, reading: Reading) -> MemoryTable:
         if library == "pandas":
             return _from_pandas(data[labels[position]] if unique else data.iloc[:, position])
         return unwrapped(
-            data.column(position) if library == "pyarrow" else data.to_series(position).to_arrow()
+            data.column(position)
+            if library == "pyarrow"
+            else _from_polars(data.to_series(position))
         )
 
     return MemoryTable([tidy(str(label)) for label in labels], fetch, len(data), reading)

@@ -102,7 +102,7 @@ def with_columns(table: Source, arrays: dict[str, Any]) -> Source:
 
 
 def open_arrays(features: Any, targets: Any, beside: dict[str, Any], several: bool = False) -> Any:
-    """The source for X and y. It has a `width` and a `target_count`."""
+    """The source for X and y. It has a `width`."""
     if library_of(features) == "dask":
         from plumbfit.sources.partitioned import DaskArrays
 

@@ -147,8 +147,6 @@ def whole_rows(array: Any) -> Any:
 
 
 class DaskArrays(Partitioned):
-    target_count = 1
-
     def __init__(self, features: Any, targets: Any, beside: dict[str, Any]) -> None:
         import dask.array as da
 
