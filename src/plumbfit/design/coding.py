@@ -4,26 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import NamedTuple
 
 from plumbfit import limits
 from plumbfit.design.expressions import Category, Expression, Term
 from plumbfit.errors import InputError
 
 
-class Piece(NamedTuple):
+class Piece:
     """A product of factors. Categories in `complete` keep their base level; others leave it out."""
 
-    factors: Term
-    complete: frozenset[Category] = frozenset()
+    __slots__ = ("categories", "complete", "factors", "numeric")
 
-    @property
-    def categories(self) -> list[Category]:
-        return [factor for factor in self.factors if isinstance(factor, Category)]
-
-    @property
-    def numeric(self) -> list[Expression]:
-        return [factor for factor in self.factors if isinstance(factor, Expression)]
+    def __init__(self, factors: Term, complete: frozenset[Category] = frozenset()) -> None:
+        self.factors, self.complete = factors, complete
+        self.categories = [factor for factor in factors if isinstance(factor, Category)]
+        self.numeric = [factor for factor in factors if isinstance(factor, Expression)]
 
 
 def code_terms(terms: Sequence[Term], intercept: bool) -> tuple[Piece, ...]:

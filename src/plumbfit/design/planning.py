@@ -21,7 +21,7 @@ from plumbfit.moments.extended import Extended
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Source
 from plumbfit.sources.calendar import parse_instant
 from plumbfit.sources.cells import Kind, kind_of, present_cells, read_numbers
-from plumbfit.sources.columns import DURATION, Numbers
+from plumbfit.sources.columns import DURATION, Numbers, is_usable_in_place
 from plumbfit.sources.names import find_columns, loose, tidy
 from plumbfit.sources.numerals import parse_numeral
 from plumbfit.words import quoted
@@ -37,6 +37,9 @@ class Look(NamedTuple):
     unit: str = ""
     useless: str = ""  # why a dot should leave it out
     note: str = ""
+
+
+_PLAIN_NUMBERS = Look("number")
 
 
 def names_in(request: str) -> tuple[str, ...]:
@@ -149,6 +152,9 @@ def _first_seen(parts: list[dict[str, Look]]) -> dict[str, Look]:
 
 
 def _look_at(name: str, head: list[Batch]) -> Look:
+    raw = head[0].raw[name]
+    if is_usable_in_place(raw) and len(raw) and raw[0] == raw[0] and not _UNNAMED.fullmatch(name):
+        return _PLAIN_NUMBERS
     counts: Counter[str] = Counter()
     batches = [batch for batch in head if batch.rows] or head[:1]
     for batch in batches:

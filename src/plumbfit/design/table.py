@@ -177,16 +177,21 @@ class TableDesign:
         labels: list[Label] = []
         names = []
         for number, piece in enumerate(self.pieces):
+            if not piece.categories:
+                labels.append(number)
+                names.append(":".join(map(Expression.title, piece.numeric)))
+                continue
             choices = [ordered[c][0 if c in piece.complete else 1 :] for c in piece.categories]
             limits.check_terms(len(labels) + math.prod(map(len, choices)))
             for backwards in product(*choices[::-1]):  # the first category varies fastest
                 chosen = dict(zip(piece.categories, backwards[::-1], strict=True))
-                labels.append((number, *chosen.values()) if chosen else number)
+                labels.append((number, *chosen.values()))
                 names.append(":".join(
                     f.title() if isinstance(f, Expression)
                     else f"{f.name}[{'' if f in piece.complete else 'T.'}{chosen[f]}]"
                     for f in piece.factors
                 ))  # fmt: skip
+        limits.check_terms(len(labels))
         return TermList((*labels, TARGET), tuple(names))
 
     def basis(self, terms: TermList) -> Extended | None:

@@ -33,6 +33,7 @@ ORIGIN, EXPONENT = 0, 1
 EMPTY_EXPONENT = -1000.0  # for a column of zeros; below any other, so that merging ignores it
 _DONE, _RETRY, _NOT_FINITE = range(3)
 _SCALE, _PEAK, _NORM = range(3)  # the rows of `notes`, which has one column per column
+_PANELS_AHEAD = 3  # separate columns need that much warning to arrive from memory in time
 _PADDING = 8  # columns that a tile may reach beyond the last
 
 
@@ -131,7 +132,7 @@ def _dense_sums(
             count = min(step, rows - start)
             length = (8 * count + STEP - 1) & -STEP
             gather(addresses, start, count, panel + COLUMN)
-            upcoming(addresses, start + step, step, ahead)
+            upcoming(addresses, start + _PANELS_AHEAD * step, step, ahead)
             if start == 0 or count < step:
                 for r in range(length // 8):
                     v.write(panel + 8 * r, 1.0 if r < count else 0.0)

@@ -22,7 +22,7 @@ from plumbfit.moments.state import Moments
 NARROWEST = 96  # terms; below that the exact kernel is as fast
 _LEAST_WORK = 1e8  # rows · terms², below which the extra steps cost more than they save
 _LARGEST_INFLATION = 5e4  # summed over the terms; times 1e-15, it bounds the errors' error
-_SAMPLE_ROWS, _SAMPLE_COLUMNS = 255, 48
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 96, 32
 
 
 def _sample(block: Block) -> Array:
@@ -54,7 +54,7 @@ def refined_fit(block: Block, intercept: bool) -> tuple[Scatter, Extended] | Non
         sample = _sample(block)
         if not np.isfinite(sample).all() or _looks_collinear(sample):
             return None
-        moments = Moments.of(block, np.median(sample[:, ::8], axis=1), threaded=True)
+        moments = Moments.of(block, np.median(sample[:, ::3], axis=1), threaded=True)
     except NotFiniteError:
         return None
     scatter = Scatter(moments, moments.labels, intercept)
