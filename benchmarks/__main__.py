@@ -1,6 +1,7 @@
 """Check each answer, time it beside the peers, and print Markdown tables."""
 
 import argparse
+import logging
 import platform
 import warnings
 from importlib.metadata import PackageNotFoundError, version
@@ -52,6 +53,7 @@ if __name__ == "__main__":
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(unknown)}")
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)
     print(
         f"Python {platform.python_version()} on {platform.machine()}, {thread_count()} threads, "
         f"seed {arguments.seed};"
