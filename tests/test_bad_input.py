@@ -68,6 +68,7 @@ def changed(array, index, value):
         ({"a": Y, "b": Y, "a-b": Y, "y": Y}, "y ~ a-b", {}, "hyphen"),
         ({"t": ["25:30", "14:20"], "y": [1, 2]}, "y", {}, "hours or in minutes"),
         ({"t": ["1:55:00", "14:20"], "y": [1, 2]}, "y", {}, "not in the form"),
+        ({"a": Y, "b": Y, "y": Y}, "y", {"columns": ["a"]}, "To choose columns"),
         (iter([X]), "y", {}, "must be a table"),
         (iter([]), "y", {}, "no tables"),
         ("absent.csv", "y", {}, 'No such file: "absent.csv"'),

@@ -137,7 +137,7 @@ REFUSED = {
     "two decimal marks": (lambda t: spoiled(t, "area", "12,5"), "decimal mark"),
     "comma that could be either": (
         lambda t: saved(
-            t.round()
+            t.round({"area": 0, "price": 0})
             .astype({"area": int, "price": int})
             .assign(rooms=t.rooms.map("{},250".format)),
             sep=";",
@@ -146,7 +146,7 @@ REFUSED = {
     ),
     "point that could be either": (
         lambda t: saved(
-            t.round()
+            t.round({"area": 0, "price": 0})
             .astype({"area": int, "price": int})
             .assign(rooms=t.rooms.map("{}.250".format)),
             sep=";",

@@ -45,7 +45,7 @@ class Options(NamedTuple):
         """What needs the rows again once the moments are known, if anything."""
         if self.method.steps_through_rows:
             return "SGD"
-        if "x_sd" in self.roles or "y_sd" in self.roles:
+        if self.method.per_row(one_feature=False):
             return "Noise per point"
         return None if self.cov == "classical" else "A robust covariance"
 

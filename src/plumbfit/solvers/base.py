@@ -102,6 +102,10 @@ def checked_number(
 
 
 def checked_count(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not least <= int(value) < 2**64
+    ):
+        raise InputError(f"{name} must be a whole number from {least} to 2^64, not {value!r}.")
     return int(value)

@@ -52,7 +52,7 @@ def chosen_alpha(problem: Problem) -> tuple[dict[str, float], Array | None]:
             - whole.weight_exponent
         )
         squares += np.ldexp(test.squares(parameters.ldexp(training.unit_exponents)), exponent)
-    return {"alpha": float(alphas[np.nanargmin(squares)])}, np.column_stack(
+    return {"alpha": float(alphas[np.argmin(np.nan_to_num(squares, nan=np.inf))])}, np.column_stack(
         [alphas, whole.cost(squares)]
     )
 

@@ -29,6 +29,14 @@ def is_distributed(data: Any) -> bool:
     return isinstance(data, OnCluster) or library_of(data) == "dask"
 
 
+def _refuse_column_names(reading: Reading) -> None:
+    if reading.columns is not None:
+        raise InputError(
+            "The columns option names the columns of a file with no header, and this table has "
+            'names. To choose columns, write a formula such as "y ~ a + b".'
+        )
+
+
 def open_file(found: tuple[str, tuple[int, ...] | None], reading: Reading) -> Source:
     """Open a path, given with the signature that it had when it was found."""
     extension = os.path.splitext(found[0])[1].lower()
@@ -41,6 +49,7 @@ def open_file(found: tuple[str, tuple[int, ...] | None], reading: Reading) -> So
     if extension in {".parquet", ".pq", ".parq"}:
         from plumbfit.sources.parquet import ParquetFile
 
+        _refuse_column_names(reading)
         return ParquetFile(*found, reading)
     from plumbfit.sources.delimited import DelimitedFile
 
@@ -68,6 +77,8 @@ def open_table(data: Any, reading: Reading) -> Source | None:
         from plumbfit.sources.partitioned import RemoteFiles
 
         return RemoteFiles(data.patterns, partial(open_file, reading=reading))
+    if not paths_in(data):
+        _refuse_column_names(reading)
     if hasattr(data, "map_partitions"):
         from plumbfit.sources.partitioned import DaskFrame
 
