@@ -32,7 +32,7 @@ def dumps(fitted: Fitted) -> bytes:
 
 
 def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
-    if os.path.exists(path) and _TABLE_NAME.search(os.fspath(path)):
+    if os.path.exists(os.path.expanduser(path)) and _TABLE_NAME.search(os.fspath(path)):
         raise InputError(
             f"{quoted(path)} looks like a table, so it was not overwritten. Use a .json name."
         )

@@ -113,6 +113,7 @@ def matching_inputs(
         if table is None:
             if with_target and y is None:
                 raise InputError("This model was fitted on arrays, so it needs both X and y.")
+            check_alignment([y, *arrays.values()])
             return Inputs(open_arrays(data, y, arrays), design)
         design = _numbered_columns(design, table, y is None and with_target)
     if y is not None:

@@ -20,6 +20,7 @@ from plumbfit.plots.cloud import Cloud, merge_clouds
 from plumbfit.plots.style import BLUE, GREY, INK, ORANGE, finish
 from plumbfit.solvers.total_least_squares import TotalLeastSquares
 from plumbfit.sources.batch import Batch, Reading
+from plumbfit.sources.columns import DURATION
 from plumbfit.sources.matrix import FEATURES
 
 if TYPE_CHECKING:
@@ -101,9 +102,11 @@ def draw_fit(model: Model, views: Views, ax: Any, label: str | None = None) -> A
     grid = np.linspace(cloud.x.least, cloud.x.most, 200)
     rows: Any = grid
     if isinstance(design, TableDesign) and design.blueprint.kinds[feature] == "time":
-        rows = {feature: (grid * 864e8).astype("datetime64[us]")}
-        ax.xaxis_date()
-        ax.tick_params(axis="x", labelrotation=30)
+        dated = design.blueprint.units.get(feature) != DURATION
+        rows = {feature: (grid * 864e8).astype("datetime64[us]" if dated else "timedelta64[us]")}
+        if dated:
+            ax.xaxis_date()
+            ax.tick_params(axis="x", labelrotation=30)
     method, title = model._fitted.options.method, "The points and the fit"
     if isinstance(method, TotalLeastSquares) and model.names in ([feature], ["x0"]):
         _draw_distances(model, method, cloud, ax)

@@ -31,6 +31,10 @@ from plumbfit.sources.opening import open_arrays
 _FORMATS = ["csr", "csc", "coo"]
 
 
+def is_wide_sparse(X: Any) -> bool:
+    return bool(issparse(X) and X.shape[1] > SPARSE_MOMENT_TERMS)
+
+
 def minimum_norm(scatter: Scatter, solution: Solution) -> Array:
     """Of all the parameters that fit as these do, those with the shortest coefficients."""
     if not solution.dependent:
@@ -112,8 +116,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             if sample_weight.ndim > 1:
                 raise InputError("sample_weight must be a number, or one number for each row.")
             sample_weight = sample_weight if sample_weight.ndim else np.full(len(y), sample_weight)
-        wide_sparse = issparse(X) and X.shape[1] > SPARSE_MOMENT_TERMS
-        if earlier is None and not partial and (columns.shape[1] == 1 or wide_sparse):
+        if not partial and (columns.shape[1] == 1 or is_wide_sparse(X)):
             fits = self._fit_separately(X, columns, sample_weight, partial)
         else:
             fits = self._fit_together(X, columns, sample_weight, earlier, partial)

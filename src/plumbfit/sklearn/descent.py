@@ -5,13 +5,11 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
 from plumbfit.moments.scatter import Scatter
 from plumbfit.pipeline.options import Options
-from plumbfit.pipeline.sparse import SPARSE_MOMENT_TERMS
-from plumbfit.sklearn.base import Estimator
+from plumbfit.sklearn.base import Estimator, is_wide_sparse
 from plumbfit.solvers.base import Method, Solution, checked_number
 from plumbfit.solvers.gradient_descent import GradientDescent
 from plumbfit.solvers.penalties import Ridge
@@ -93,10 +91,6 @@ class SGDRegressor(Estimator):
         self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
         self.n_iter_no_change, self.warm_start, self.average = n_iter_no_change, warm_start, average
 
-    @property
-    def _is_wide(self) -> bool:
-        return bool(self.n_features_in_ > SPARSE_MOMENT_TERMS)
-
     def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
         self._refuse_unless("loss", "squared_error")
         self._refuse_unless("penalty", "l2", None)
@@ -109,7 +103,7 @@ class SGDRegressor(Estimator):
             else None
         )
         method: Method = SGD(seed=seed)
-        if partial and self._is_wide:
+        if partial and self._online:
             start = (self.coef_, self.intercept_) if hasattr(self, "coef_") else None
             method = SGD(
                 steps=-(-rows // _ONLINE_BATCH), start=start, batch_size=_ONLINE_BATCH, seed=seed
@@ -120,7 +114,8 @@ class SGDRegressor(Estimator):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add these rows to those seen so far. Wide sparse rows get one more epoch instead."""
-        if not (issparse(X) and X.shape[1] > SPARSE_MOMENT_TERMS):
+        self._online = is_wide_sparse(X)
+        if not self._online:
             return super().partial_fit(X, y, sample_weight)
         X, y = self._validated(X, y, reset=not hasattr(self, "coef_"))
         self._publish(self._fit_separately(X, y[:, None], sample_weight, partial=True), y.ndim)
