@@ -21,6 +21,7 @@ from plumbfit.moments.threads import ordered_map
 from plumbfit.sources.batch import Batch
 from plumbfit.sources.columns import Text
 from plumbfit.sources.numerals import PLAIN
+from plumbfit.sources.opening import PARQUET_EXTENSIONS
 from plumbfit.words import printable, quoted
 
 Writer = Callable[[Iterator[Any], BinaryIO], None]
@@ -113,7 +114,7 @@ def table_writer(path: str | None) -> Writer:
     stem, extension = os.path.splitext((path or "").lower())
     if extension == ".gz":
         return partial(_write_gzip, table_writer(stem))
-    if extension in {".parquet", ".pq", ".parq"}:
+    if extension in PARQUET_EXTENSIONS:
         return _write_parquet
     if extension in {".xlsx", ".xls", ".ods", ".json", ".bz2", ".xz", ".zip"}:
         raise InputError(

@@ -29,7 +29,7 @@ _MOST_ROWS, _MOST_EPOCHS = 2 * 10**7, 100  # without `steps`, it gives up once p
 class SGD(Descent):
     """Minimise the mean squared error by steps on random batches of rows.
 
-    With no `learning_rate`, it whitens the columns, picks its own steps and stops within a quarter
+    With no `learning_rate`, it whitens the columns, picks its own steps and stops within a fifth
     of a standard error of the optimum. With one, it follows the textbook rule on the raw columns:
     on shuffled batches of `batch_size` rows for `steps` steps, or on your own `batches` of row
     numbers. Raises `DivergenceError` if that rate is too large, and `ConvergenceError` if it has

@@ -17,6 +17,8 @@ from plumbfit.sources.joined import Beside, Several, Stream
 from plumbfit.sources.matrix import Matrices, feature_matrix, target_array
 from plumbfit.sources.memory import is_table, library_of, memory_table, raw_column
 
+PARQUET_EXTENSIONS = {".parquet", ".pq", ".parq"}
+
 
 @dataclass(frozen=True)
 class OnCluster:
@@ -46,7 +48,7 @@ def open_file(found: tuple[str, tuple[int, ...] | None], reading: Reading) -> So
         return Workbook(*found, reading)
     if reading.sheet is not None:
         raise InputError("The sheet option is for workbooks, such as .xlsx files.")
-    if extension in {".parquet", ".pq", ".parq"}:
+    if extension in PARQUET_EXTENSIONS:
         from plumbfit.sources.parquet import ParquetFile
 
         _refuse_column_names(reading)
