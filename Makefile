@@ -1,13 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := $(shell find src -name '*.py')
 
 .PHONY: demo test lint bench wheel-check
 
-demo: .venv/.base .venv/.kernels
+demo: .venv/.base
 	$(BIN)/plumbfit demo
 
-test: .venv/.dev .venv/.kernels
+test: .venv/.dev
 	$(BIN)/pytest
 
 lint: .venv/.dev
@@ -15,7 +14,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.bench .venv/.kernels
+bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Builds the wheel, and runs the demo from a fresh environment outside the checkout.
@@ -35,9 +34,4 @@ $(BIN)/python:
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
-	touch $@
-
-# Numba does not notice an edit to a helper in another file, so any edit clears its cache.
-.venv/.kernels: $(SOURCE) | $(BIN)/python
-	find src -name '*.nb[ic]' -delete
 	touch $@

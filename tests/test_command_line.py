@@ -180,7 +180,7 @@ def test_a_full_disk_leaves_the_earlier_file(folder, arguments):
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_being_stopped_in_mid_write_leaves_the_earlier_file(folder, houses, stop):
     (folder / "p.csv").write_text("earlier")
     command = [sys.executable, "-m", "plumbfit", "predict", "m.json", "-", "--output", "p.csv"]
@@ -203,7 +203,7 @@ def test_a_closed_pipe_is_quiet_and_changes_nothing(folder, arguments):
     run = plumbfit(*arguments.split(), capture_output=False, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert "rror" not in run.stderr
-    assert run.returncode != 0
+    assert run.returncode == 128 + signal.SIGPIPE
     assert contents(folder) == before
 
 

@@ -77,7 +77,9 @@ def test_extended_holds_any_64_bit_integer():
 
 FINGERPRINT = """
 import hashlib, os, numpy as np, plumbfit as pf
+from plumbfit.moments import threads
 os.sched_getaffinity = lambda _: range(8)
+threads.cpu_quota = lambda: 8
 rng = np.random.default_rng(0)
 for shape in (400_000, 3), (6_000, 170):
     X = rng.normal(size=shape) + 3

@@ -14,6 +14,7 @@ import typer
 
 from plumbfit import __version__
 from plumbfit.cli import demo, fit, predict, show
+from plumbfit.cli.command import ReaderLeftError, StrictCommand
 from plumbfit.errors import PlumbfitError
 from plumbfit.words import printable
 
@@ -25,7 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in demo.demo, fit.fit, predict.predict, show.show:
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -57,15 +58,24 @@ def _abandon_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _exit_on_signals() -> None:
+    """So that scratch files are removed. A signal that nohup ignores stays ignored."""
+    for name in "SIGTERM", "SIGHUP":
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that scratch files are removed
-    gc.set_threshold(200_000)  # importing Numba would otherwise be a third garbage collection
+    _exit_on_signals()
+    gc.set_threshold(200_000)  # importing Numba makes many objects, and no garbage
     try:
         try:
-            app(prog_name="plumbfit")
+            # On Windows, Click would expand the * of a formula into file names.
+            app(prog_name="plumbfit", windows_expand_args=False)
         finally:
             gc.freeze()
             sys.stdout.flush()
@@ -73,7 +83,7 @@ def main() -> None:
         _fail(error)
     except MemoryError:
         _fail("Out of memory. Use fewer terms, or a machine with more memory.")
-    except BrokenPipeError:
+    except (BrokenPipeError, ReaderLeftError):
         _abandon_output()
         sys.exit(141)
     except OSError as error:

@@ -53,6 +53,7 @@ def print_model(model: Model, as_json: bool) -> None:
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
     """Before any work: each output must have a folder to go in, and be no input or other output."""
+    from plumbfit.output import check_writable
     from plumbfit.sources.files import find_files
 
     taken = [0 if path == "-" else path for path in find_files(inputs)]
@@ -71,6 +72,7 @@ def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
         if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
             cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
             raise OutputError(f"Cannot write {quoted(output)}: {cause}.")
+        check_writable(output)
         seen.add(path)
 
 

@@ -6,12 +6,12 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from plumbfit.cli import common
+from plumbfit.cli import common, guards
 from plumbfit.errors import InputError, MissingExtraError, PlumbfitWarning
 from plumbfit.words import quoted
 
@@ -120,38 +120,55 @@ def fit(
         cluster=cluster,
         positive=positive or None,
     )
-    earlier = pf.load(update) if update else None
-    if earlier and (changed := choices | tuning | strength):
+    if update and (changed := choices | tuning | strength):
         raise InputError(
             f"--update keeps the saved model's options, so leave out {_flag(min(changed))}."
         )
-    paths, request = _split(arguments, earlier)
-    common.check_outputs([save or update, plot, report], paths)
-    common.check_outputs([plot, report], [update] if update else [])
-    _check_pictures(paths, plot, report)
-    data = OnCluster(paths) if scheduler else paths
+    destination = save or update
+    with ExitStack() as stack:
+        checks, earlier = [], None
+        in_place = bool(update and destination and _is_same_file(update, destination))
+        if update and in_place:
+            stack.enter_context(guards.locked(update))
+            checks.append(guards.watch([update]))  # for writers that take no lock
+        if update:
+            earlier = pf.load(update)
+        paths, request = _split(arguments, earlier)
+        common.check_outputs([destination, plot, report], paths)
+        common.check_outputs([plot, report], [update] if update else [])
+        _check_pictures(paths, plot, report)
+        if plot or report or scheduler:  # these open the files more than once
+            checks.append(guards.watch(paths))
+        data = OnCluster(paths) if scheduler else paths
 
-    with _cluster(scheduler), common.progress_bar(), warnings.catch_warnings():
-        if sys.stdout.isatty() and not as_json:  # the same reader is about to see them as notes
-            warnings.simplefilter("ignore", PlumbfitWarning)
-        if earlier:
-            model = earlier.update(data, weights=weights, frequencies=frequencies, **reading)
-        else:
-            choices |= {"method": _method(method, tuning), "penalty": _penalty(penalty, strength)}
-            model = pf.fit(
-                data, request, weights=weights, frequencies=frequencies, **choices, **reading
-            )
-        warnings.simplefilter("default", PlumbfitWarning)
-        pictures = _pictures(model, data, reading, plot, report)
-    for path, contents in pictures.items():
-        common.write_file(path, contents)
-    if save:
-        model.save(save)
-    common.print_model(model, as_json)
-    if update and not save:
-        # Last of all, so that a run that fails can be repeated without adding its rows twice.
-        sys.stdout.flush()
-        model.save(update)
+        with _cluster(scheduler), common.progress_bar(), warnings.catch_warnings():
+            if sys.stdout.isatty() and not as_json:  # the reader is about to see them as notes
+                warnings.simplefilter("ignore", PlumbfitWarning)
+            roles = _given(weights=weights, frequencies=frequencies)
+            if earlier:
+                model = earlier.update(data, **roles, **reading)
+            else:
+                choices["method"] = _method(method, tuning)
+                choices["penalty"] = _penalty(penalty, strength)
+                model = pf.fit(data, request, **roles, **choices, **reading)
+            warnings.simplefilter("default", PlumbfitWarning)
+            pictures = _pictures(model, data, reading, plot, report)
+        for check_unchanged in checks:
+            check_unchanged()
+        for path, contents in pictures.items():
+            common.write_file(path, contents)
+        if save and not in_place:
+            model.save(save)
+        common.print_model(model, as_json)
+        if update and in_place:
+            # Last of all, so that a run that fails can be repeated without adding its rows twice.
+            sys.stdout.flush()
+            model.save(update)
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    paths = [os.path.realpath(os.path.expanduser(path)) for path in (one, other)]
+    return paths[0] == paths[1] and os.path.exists(paths[0])
 
 
 def _given(**values: Any) -> dict[str, Any]:

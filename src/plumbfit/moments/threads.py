@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections import deque
@@ -11,6 +12,8 @@ from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
+
+from plumbfit.moments.quota import cpu_quota
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,9 +27,10 @@ _this_thread = _ThisThread()
 
 
 def thread_count() -> int:
-    """The processors that this process may use, capped by OMP_NUM_THREADS."""
+    """The processors that this process may use, capped by its CPU quota and OMP_NUM_THREADS."""
     affinity = getattr(os, "sched_getaffinity", None)
     available = len(affinity(0)) if affinity else os.cpu_count() or 1
+    available = math.ceil(min(available, cpu_quota()))
     wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(available, int(wanted) or available) if wanted.isdecimal() else available
 

@@ -58,7 +58,16 @@ def signature(path: str) -> tuple[int, ...] | None:
         status = os.stat(path)
     except OSError:
         return (-1,)
-    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    # A copy can be given the same size and time, but not the same inode and time of change.
+    return status.st_size, status.st_mtime_ns, status.st_ino, status.st_ctime_ns
+
+
+def portable_signature(path: str) -> tuple[int, ...] | None:
+    """The part of a signature that another machine's copy of the file shares."""
+    whole = signature(path)
+    return whole and whole[:2]
 
 
 class File(Source):
@@ -72,7 +81,8 @@ class File(Source):
             listener(self.name, fraction)
 
     def check_unchanged(self) -> None:
-        if signature(self.path) != self._first_seen:
+        seen = self._first_seen
+        if seen and (signature(self.path) or ())[: len(seen)] != seen:
             raise InputError(
                 f"{self.name} changed while it was being read. Try again once it is complete."
             )

@@ -13,7 +13,7 @@ import numpy as np
 from plumbfit.errors import InputError
 from plumbfit.moments.threads import one_thread
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Reading, Source, State, Wanted, first_batches
-from plumbfit.sources.files import find_files, signature
+from plumbfit.sources.files import find_files, portable_signature
 from plumbfit.sources.matrix import FEATURES, TARGETS, Matrices, feature_matrix, target_array
 from plumbfit.sources.memory import library_of, memory_table
 from plumbfit.sources.names import find_columns, tidy
@@ -190,7 +190,7 @@ class RemoteFiles(Partitioned):
     """Files that the workers read, each as a partition."""
 
     def __init__(self, patterns: Sequence[Any], open_file: Callable[[Any], Source]) -> None:
-        files = [(os.path.abspath(path), signature(path)) for path in find_files(patterns)]
+        files = [(os.path.abspath(path), portable_signature(path)) for path in find_files(patterns)]
         if not all(seen for _, seen in files):
             raise InputError("Workers cannot read standard input or a pipe. Give them files.")
         self._count, self.name = len(files), files[0][0]
