@@ -226,3 +226,57 @@ def test_a_terminal_gets_a_progress_bar(folder, houses):
     os.close(terminal)
     assert b"Reading long.csv" in os.read(screen, 10_000)
     os.close(screen)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit h.csv price --cluster garden --cluster district", "--cluster is given 2 times"),
+        ("fit h.csv price --weights w --weights rooms", "--weights is given 2 times"),
+        ("fit h.csv price --cov HC0 --cov=HC3", "--cov is given 2 times"),
+        ("fit h.csv price --dayfirst --monthfirst", "--dayfirst or --monthfirst is given"),
+        ("predict m.json h.csv -o a.csv --output b.csv", "--output is given 2 times"),
+        ("fit h.csv price --save=", "--save is empty"),
+        ("fit h.csv price --cov classical --cluster garden", "leave out --cov"),
+        ("fit h.csv price~0+area --intercept", "the formula for none"),
+        ("fit h.csv price --standardize", "goes with --penalty"),
+        ("fit h.csv price~area --method tls --y-sd 2", "without x_sd"),
+        ("predict m.json h.csv --interval 0.05", "0.95 for 95%"),
+        ("predict m.json h.csv --weights w", "goes with --interval"),
+        ("predict m.json h.csv --unseen zero", "unseen must be"),
+    ],
+)
+def test_no_flag_is_ignored(folder, arguments, message):
+    before, run = contents(folder), plumbfit(*arguments.split())
+    assert (run.returncode, run.stdout) == (1, "")
+    assert message in run.stderr
+    assert contents(folder) == before
+
+
+def test_predict_takes_weights_and_unseen_levels(folder, houses):
+    model = pf.fit(houses, FORMULA, weights="w")
+    model.save("m.json")
+    new = houses[:4].assign(district=["west", "moon", "east", "east"])
+    new.to_csv("new.csv", index=False)
+    for flags, weights in ([], "w"), (["--weights", "rooms"], "rooms"), (["--weights", "2"], 2):
+        run = plumbfit("predict", "m.json", "new.csv", "--interval=0.9", "--unseen=nan", *flags)
+        assert "NaN for 1 row" in run.stderr
+        lower = pd.read_csv(io.StringIO(run.stdout)).lower
+        np.testing.assert_allclose(
+            lower, model.interval(new, 0.9, weights=weights, unseen="nan")[0]
+        )
+
+
+def test_standardize_reaches_the_penalty(folder, houses):
+    run = plumbfit("fit", "h.csv", FORMULA, "--penalty=lasso", "--alpha=0.1", "--standardize")
+    assert run.stdout == f"{pf.fit(houses, FORMULA, penalty=pf.Lasso(0.1, standardize=True))}\n"
+
+
+def test_predict_ends_quietly_when_its_reader_leaves(folder, houses):
+    pd.concat([houses] * 500).to_csv("long.csv", index=False)
+    command = [sys.executable, "-m", "plumbfit", "predict", "m.json", "long.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"prediction\n"
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141

@@ -48,7 +48,7 @@ def partitioned(parts):
         {"cluster": "garden"},
         {"penalty": pf.Lasso()},
         {"method": "gd"},
-        {"method": pf.TotalLeastSquares(y_sd=1e4)},
+        {"method": pf.TotalLeastSquares(1, 1e4)},
     ],
 )
 def test_frames_give_the_local_answer(houses, parts, options):

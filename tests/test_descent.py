@@ -187,8 +187,12 @@ def test_noise_free_data_extreme_units_and_dependent_columns(rng, method):
 def test_descents_take_the_other_options(houses, method, allowed, options):
     formula = "price ~ area * garden + district + sold"
     model, exact = (pf.fit(houses, formula, method=m, **options) for m in (method, "exact"))
-    scale = errors(pf.fit(houses, formula) if "penalty" in options else exact)
-    assert (np.abs(parameters(model) - parameters(exact)) / scale).max() <= allowed
+    if "penalty" in options:  # which has no standard errors, and other terms than the plain fit
+        lower, upper = pf.fit(houses, formula).interval(houses, 0.683, "mean")
+        distances = 2 * (model.predict(houses) - exact.predict(houses)) / (upper - lower)
+    else:
+        distances = (parameters(model) - parameters(exact)) / errors(exact)
+    assert np.abs(distances).max() <= allowed
 
 
 def test_sgd_is_stochastic_repeatable_and_leaves_numpys_state_alone():

@@ -1,24 +1,26 @@
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from truth import digits
+from truth import digits, errors
 
 import plumbfit as pf
 from plumbfit.model.file import checksum, loads
 
-# Written by version 0.1.0 from `generated()`. Every later release must load these unchanged.
+# Written from `generated()`. Every later release must load these unchanged.
 FIXTURES = Path(__file__).parent / "fixtures"
+RELEASED = json.loads((FIXTURES / "results-of-0.1.0.json").read_text())
 RECIPES = {
     "formula": ("log(y) ~ poly(x, 2) + g + x:g + day", {"weights": "w", "missing": ["-200"]}),
     "robust": ("y ~ x + I(2 * x)", {"cluster": "g"}),
     "lasso": ("y", {"penalty": pf.Lasso()}),
     "descent": ("y ~ x", {"method": pf.GradientDescent(learning_rate=0.001, steps=5)}),
-    "york": ("y ~ x", {"method": pf.TotalLeastSquares(x_sd="w")}),
+    "york": ("y ~ x", {"method": pf.TotalLeastSquares(x_sd="w", y_sd=1)}),
     "arrays": (None, {}),
 }
 
@@ -59,22 +61,53 @@ def test_saving_and_pickling_keep_every_bit(name, tmp_path):
         assert (tmp_path / "b.json").read_bytes() == (tmp_path / "a.json").read_bytes()
 
 
-@pytest.mark.parametrize("name", RECIPES)
-def test_files_of_format_version_1_open_whole(name):
-    stored, (fresh, rows) = pf.load(FIXTURES / f"v1-{name}.json"), fitted(name)
-    assert (stored.names, stored.dependent, stored.method) == (
-        fresh.names,
-        fresh.dependent,
-        fresh.method,
+def assert_as_released(model, results):
+    assert digits([model.intercept, *model.coef], results["parameters"]) >= 11
+    found = np.array([*errors(model), model.alpha])
+    np.testing.assert_allclose(
+        found, np.array([*results["stderr"], results["alpha"]], float), 1e-10
     )
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_version_1_models_open_and_update_as_in_their_release(name, tmp_path):
+    stored, results = pf.load(FIXTURES / f"v1-{name}.json"), RELEASED[name]
+    assert [stored.intercept, *stored.coef] == results["stored"]["parameters"]
+    stored.save(tmp_path / "again.json")
+    more = generated()
+    more["y"] += np.arange(30) % 7 / 4
+    if name == "units":
+        more |= {"Intercept": more["w"], "x": [f"{x} kg" for x in more["x"]]}
+    for model in stored, pf.load(tmp_path / "again.json"):
+        assert_as_released(model, results["stored"])
+        if "updated" in results:
+            rows = (more["x"], more["y"]) if name == "arrays" else (more,)
+            assert_as_released(model.update(*rows), results["updated"])
+
+
+@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_files_open_whole(name, version):
+    stored, (fresh, rows) = pf.load(FIXTURES / f"v{version}-{name}.json"), fitted(name)
+    if (name, version) == ("lasso", 1):  # fitted by the rules of its day
+        assert stored.penalty == pf.Lasso(stored.alpha, standardize=False)
+        fresh = pf.fit(rows, "y ~ x + C(g, base='Köln') + day + w", penalty=stored.penalty)
+    assert (stored.names, stored.dependent) == (fresh.names, fresh.dependent)
+    assert stored.method == fresh.method
     assert digits(stored.predict(rows), fresh.predict(rows)) >= 12
     np.testing.assert_allclose(
         [*stored.stderr, stored.alpha, stored.cost],
         [*fresh.stderr, fresh.alpha, fresh.cost],
         rtol=1e-10,
     )
-    if name in {"formula", "lasso", "descent"}:
-        assert digits(stored.update(rows).coef, fresh.update(rows).coef) >= 11
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("v?-*.json")), ids=lambda path: path.name)
+def test_a_formatter_that_writes_whole_floats_as_integers_does_no_harm(path, write):
+    record = json.loads(path.read_text())
+    text = re.sub(r"(?<=\d)\.0(?=,?\n)", "", json.dumps(record, indent=1, sort_keys=True))
+    assert " 0,\n" in text
+    assert pf.load(write(text, "m.json")).to_dict() == pf.load(path).to_dict()
 
 
 def test_the_file_does_not_grow_with_the_rows(rng, tmp_path):
@@ -94,7 +127,7 @@ def test_the_file_does_not_grow_with_the_rows(rng, tmp_path):
     [
         (lambda text: text[:-200], "damaged"),
         (lambda text: text.replace('"rows": 30', '"rows": 31'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade"),
         (lambda text: "x,y\n1,2\n", "not a model file"),
         (lambda text: '{"terms": []}', "not a plumbfit model"),
         (lambda text: '{"a":' * 100_000, "damaged"),

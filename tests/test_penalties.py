@@ -3,11 +3,9 @@ import pytest
 from scipy.optimize import nnls
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes
-from truth import assert_same_model, conditioned, digits, exact_fit, parameters
+from truth import assert_same_model, conditioned, digits, exact_fit
 
 import plumbfit as pf
-from plumbfit.moments.block import Block
-from plumbfit.moments.rowwise import row_hashes
 
 X, Y = load_diabetes(return_X_y=True, scaled=False)
 TIGHT = {"tol": 1e-15, "max_iter": 10**6}
@@ -63,36 +61,3 @@ def test_positive_matches_nnls():
 
 def test_alpha_zero_is_ordinary_least_squares():
     assert_same_model(pf.fit(X, Y, penalty=pf.Lasso(0)), pf.fit(X, Y), 15)
-
-
-@pytest.mark.parametrize("penalty", [pf.Ridge, pf.Lasso, pf.ElasticNet])
-def test_cross_validation_equals_refitting_each_fold(penalty):
-    model = pf.fit(X, Y, penalty=penalty())
-    alphas, curve = model.plot(kind="cv").lines[0].get_data()
-    hashes = row_hashes(Block(len(Y), [X, Y], (*range(10), -1), ()))
-    folds = np.array([(int(value) >> 32) * 5 >> 32 for value in hashes])
-    assert np.bincount(folds).min() > 60
-    for at in 5, 50, 95:
-        fits = [pf.fit(X[folds != k], Y[folds != k], penalty=penalty(alphas[at])) for k in range(5)]
-        squares = sum(
-            np.sum((Y[folds == k] - fit.predict(X[folds == k])) ** 2) for k, fit in enumerate(fits)
-        )
-        assert digits(curve[at], squares / len(Y)) >= 7
-    assert model.alpha == alphas[np.argmin(curve)]
-    assert digits(parameters(model), parameters(pf.fit(X, Y, penalty=penalty(model.alpha)))) >= 14
-
-
-def test_order_chunking_and_updates_do_not_change_the_chosen_alpha(houses):
-    formula, options = "price ~ area + rooms + district + sold", {"penalty": pf.Lasso()}
-    whole, shuffled = pf.fit(houses, formula, **options), houses.sample(frac=1, random_state=0)
-    chunked = pf.fit((shuffled[i : i + 17] for i in range(0, 240, 17)), formula, **options)
-    for model in chunked, pf.fit(shuffled[:90], formula, **options).update(shuffled[90:]):
-        assert digits(model.alpha, whole.alpha) >= 13
-        assert_same_model(model, whole, 12)
-
-
-@pytest.mark.parametrize("penalty", [pf.Ridge(), pf.Lasso()])
-def test_cross_validation_reaches_columns_in_small_units(rng, penalty):
-    A = rng.normal(size=(400, 2))
-    model = pf.fit(A * [1e7, 1e-5], A.sum(axis=1) + 0.01 * rng.normal(size=400), penalty=penalty)
-    assert model.r_squared > 0.999

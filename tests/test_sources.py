@@ -147,7 +147,7 @@ def test_reading_stays_just_ahead_of_a_slow_consumer():
         {"weights": "w"},
         {"method": "gd"},
         {"penalty": pf.Ridge(2)},
-        {"method": pf.TotalLeastSquares(y_sd=9)},
+        {"method": pf.TotalLeastSquares(1, 9)},
     ],
 )
 def test_updating_a_saved_model_equals_one_fit(houses, tmp_path, options):
@@ -166,7 +166,7 @@ def test_updating_a_saved_model_equals_one_fit(houses, tmp_path, options):
         {"cov": "HC1"},
         {"cluster": "garden"},
         {"method": "sgd"},
-        {"method": pf.TotalLeastSquares(y_sd="w")},
+        {"method": pf.TotalLeastSquares(1, "w")},
     ],
 )
 def test_what_needs_the_rows_again_refuses_updates_and_iterators(houses, options):

@@ -72,9 +72,13 @@ def test_errors_and_intervals(table, weights, cov):
     assert digits(model.p_values, truth.pvalues[1:]) >= 7
     assert digits(model.f_statistic, truth.fvalue) >= 7
     if cov != "cluster":  # statsmodels ignores the number of clusters here
-        prediction = truth.get_prediction(sm.add_constant(X), weights=np.ones(len(y)))
+        own = np.ones(len(y)) if weights is None else weights
+        prediction = truth.get_prediction(sm.add_constant(X), weights=own)
         assert (
-            digits(np.transpose(model.interval(X, 0.9)), prediction.conf_int(obs=True, alpha=0.1))
+            digits(
+                np.transpose(model.interval(X, 0.9, weights=weights)),
+                prediction.conf_int(obs=True, alpha=0.1),
+            )
             >= 8
         )
         assert digits(np.transpose(model.interval(X, kind="mean")), prediction.conf_int()) >= 8

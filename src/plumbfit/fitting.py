@@ -8,11 +8,12 @@ from typing import Any
 from plumbfit.errors import InputError
 from plumbfit.model.model import Model, announced
 from plumbfit.pipeline.inputs import Inputs, new_inputs
-from plumbfit.pipeline.options import Options, checked_flag, checked_options, checked_reading
+from plumbfit.pipeline.options import Options, checked_options, checked_reading
 from plumbfit.pipeline.roles import split_roles
 from plumbfit.pipeline.training import train, train_plain_arrays
-from plumbfit.solvers.base import Method
+from plumbfit.solvers.base import Method, checked_flag
 from plumbfit.solvers.penalties import Penalty
+from plumbfit.sources.alignment import check_alignment
 from plumbfit.sources.opening import is_distributed, is_one_shot, with_columns
 
 
@@ -74,18 +75,21 @@ def fit(
     roles, arrays = split_roles(given | options.method.per_row(one_feature=False))
     options = options._replace(roles=roles, missing=reading.missing)
     _check_feasible(options, data)
-    inputs = new_inputs(data, y, intercept, roles.values(), arrays, reading, options.is_plain)
-    inputs, options = _with_settings_per_row(inputs, options)
+    inputs = new_inputs(data, y, intercept, roles.values(), arrays, reading, options)
+    inputs, options = _with_settings_per_row(inputs, options, [data, y, *arrays.values()])
     _check_feasible(options, data)
     options = options._replace(decimal_commas="," in (decimal, inputs.source.decimal))
     return announced(train(inputs, options))
 
 
-def _with_settings_per_row(inputs: Inputs, options: Options) -> tuple[Inputs, Options]:
+def _with_settings_per_row(
+    inputs: Inputs, options: Options, beside: list[Any]
+) -> tuple[Inputs, Options]:
     """Move a method's arrays into the source. Only the design shows which are one per row."""
     names, arrays = split_roles(options.method.per_row(one_feature=inputs.design.width == 1))
     if not names:
         return inputs, options
+    check_alignment([*beside, *arrays.values()])
     arrays = {name: array for name, array in arrays.items() if name not in inputs.source.names}
     method, roles = replace(options.method, **names), {**options.roles, **names}
     source = with_columns(inputs.source, arrays)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plumbfit.errors import InputError
+from plumbfit.sources.alignment import check_alignment
 
 Array = np.ndarray[Any, Any]
 
@@ -31,12 +32,14 @@ def _column(values: Any, name: str, length: int | None = None) -> Array:
 
 def cost(y: Any, y_pred: Any) -> float:
     """The mean squared error, (1/N)·Σ(y − ŷ)². Shape (n, 1) means (n,); nothing broadcasts."""
+    check_alignment([y, y_pred])
     observed = _column(y, "y")
     return float(np.mean((observed - _column(y_pred, "y_pred", len(observed))) ** 2))
 
 
 def gradient(X: Any, y: Any, coef: Any, intercept: float = 0.0) -> tuple[Array, float]:
     """(d cost / d coef, d cost / d intercept), which are −(2/N)·Xᵀ(y − ŷ) and −(2/N)·Σ(y − ŷ)."""
+    check_alignment([X, y])
     features = _numbers(X, "X")
     if features.ndim not in {1, 2}:
         raise InputError(f"X must have one or two dimensions, but its shape is {features.shape}.")

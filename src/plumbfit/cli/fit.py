@@ -63,6 +63,13 @@ def fit(
     l1_ratio: Annotated[
         float | None, _option("R", "The lasso's share of an elastic net. 0.5 if left out.")
     ] = None,
+    standardize: Annotated[
+        bool | None,
+        Option(
+            "--standardize/--no-standardize",
+            help="Penalise as if each column had standard deviation 1. On if --alpha is left out.",
+        ),
+    ] = None,
     positive: Annotated[
         bool, Option("--positive", help="Keep the coefficients non-negative.")
     ] = False,
@@ -111,7 +118,7 @@ def fit(
         x_sd=_noise(x_sd),
         y_sd=_noise(y_sd),
     )
-    strength = _given(alpha=alpha, l1_ratio=l1_ratio)
+    strength = _given(alpha=alpha, l1_ratio=l1_ratio, standardize=standardize)
     choices = _given(
         method=method,
         penalty=penalty,
@@ -124,6 +131,8 @@ def fit(
         raise InputError(
             f"--update keeps the saved model's options, so leave out {_flag(min(changed))}."
         )
+    if cov and cluster:
+        raise InputError("--cluster gives its own standard errors (CR1), so leave out --cov.")
     destination = save or update
     with ExitStack() as stack:
         checks, earlier = [], None
@@ -134,6 +143,10 @@ def fit(
         if update:
             earlier = pf.load(update)
         paths, request = _split(arguments, earlier)
+        if intercept and request and _drops_intercept(request):
+            raise InputError(
+                "--intercept asks for an intercept, but the formula for none. Keep one."
+            )
         common.check_outputs([destination, plot, report], paths)
         common.check_outputs([plot, report], [update] if update else [])
         _check_pictures(paths, plot, report)
@@ -171,6 +184,12 @@ def _is_same_file(one: str, other: str) -> bool:
     return paths[0] == paths[1] and os.path.exists(paths[0])
 
 
+def _drops_intercept(request: str) -> bool:
+    from plumbfit.design.formula import is_formula, parse_formula
+
+    return is_formula(request) and parse_formula(request).intercept is False
+
+
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
@@ -201,9 +220,9 @@ def _split(arguments: list[str], earlier: Model | None) -> tuple[list[str], str 
                 "data.csv price"
             )
         return arguments[:-1], arguments[-1]
-    blueprint = getattr(earlier._fitted.design, "blueprint", None)
-    own = ["".join(text.split()) for text in (earlier.target, blueprint.text if blueprint else "")]
-    if len(arguments) > 1 and "".join(arguments[-1].split()) in own:
+    from plumbfit.pipeline.inputs import names_own_target
+
+    if len(arguments) > 1 and names_own_target(earlier._fitted.design, arguments[-1]):
         return arguments[:-1], None
     if "~" in arguments[-1][1:] and not os.path.exists(arguments[-1]):
         raise InputError("--update keeps the saved model's formula, so give only the files.")

@@ -30,6 +30,18 @@ def predict(
     mean: Annotated[
         bool, Option("--mean", help="Make --interval bound the fitted mean instead.")
     ] = False,
+    weights: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="For --interval: the new rows' weights, as a column or a number. By default, the "
+            "model's own column.",
+        ),
+    ] = None,
+    unseen: Annotated[
+        str,
+        Option(metavar="error|nan", help="What to do with a row that the model cannot predict."),
+    ] = "error",
     keep: Annotated[
         list[str] | None,
         Option(metavar="A,B,C", help="Input columns to copy beside the predictions."),
@@ -43,8 +55,9 @@ def predict(
 ) -> None:
     """Write one prediction for each row, as CSV."""
     from plumbfit.cli.tables import result_table, table_writer
+    from plumbfit.model.intervals import Intervals
     from plumbfit.model.model import load
-    from plumbfit.model.prediction import Evaluate, Intervals
+    from plumbfit.model.prediction import Prediction
     from plumbfit.output import replacing
     from plumbfit.pipeline.options import checked_reading
 
@@ -52,17 +65,20 @@ def predict(
     fitted = load(model)
     common.check_outputs([output], [model, *data])
     write = table_writer(output)
-    predictor, names = fitted._predictor, ["prediction"]
-    evaluate: Evaluate = predictor.values
+    intervals = None
     if interval is not None:
+        kind = "mean" if mean else "prediction"
         intervals = Intervals(
-            fitted._fitted, fitted._inference, predictor, interval, "mean" if mean else "prediction"
+            fitted._fitted, fitted._inference, fitted._predictor, interval, kind, _weights(weights)
         )
         if intervals.refusal:
             raise InputError(intervals.refusal)
-        evaluate, names = intervals, [*names, "lower", "upper"]
-    elif mean:
-        raise InputError("--mean goes with --interval.")
+    elif mean or weights:
+        raise InputError(f"{'--mean' if mean else '--weights'} goes with --interval.")
+    markers = common.comma_separated(missing)
+    reading = checked_reading(markers, encoding, columns, sheet, decimal, dayfirst)
+    prediction = Prediction(fitted._predictor, reading, unseen, intervals)
+    names = prediction.names
     kept = list(dict.fromkeys(common.comma_separated(keep) or []))
     for name in set(kept) & set(names):
         raise InputError(
@@ -70,10 +86,7 @@ def predict(
         )
 
     with common.progress_bar(bool(output) or not sys.stdout.isatty()):
-        reading = checked_reading(
-            common.comma_separated(missing), encoding, columns, sheet, decimal, dayfirst
-        )
-        results = predictor.stream(predictor.open(data, reading), evaluate, len(names), kept)
+        results = prediction.stream(data, kept)
         tables = (
             result_table(batch, kept, dict(zip(names, values, strict=True)))
             for batch, values in results
@@ -83,3 +96,10 @@ def predict(
         else:
             with replacing(output) as stream:
                 write(tables, stream)
+
+
+def _weights(text: str | None) -> float | str | None:
+    try:
+        return text and float(text)
+    except ValueError:
+        return text  # a column's name

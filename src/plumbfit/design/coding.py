@@ -21,31 +21,33 @@ class Piece:
         self.numeric = [factor for factor in factors if isinstance(factor, Expression)]
 
 
-def code_terms(terms: Sequence[Term], intercept: bool) -> tuple[Piece, ...]:
+def code_terms(terms: Sequence[Term], intercept: bool, every_level: bool) -> tuple[Piece, ...]:
     """The pieces that span all the terms, in formula order.
 
     A term with categories A and B spans four things: a constant, A, B and A:B, each without base
     levels. Simpler terms claim what they span first. What remains of each is then put back
-    together, since a constant and A without its base are just A with its base.
+    together, since a constant and A without its base are just A with its base. With
+    `every_level`, a category that names no base keeps all its levels, and multiplies like a number.
     """
     spanned: set[frozenset[object]] = {frozenset()} if intercept else set()
     pieces: dict[Term, list[Piece]] = {}
     for term in sorted(terms, key=len):
         whole = Piece(term)
-        if not (categories := whole.categories):
+        if not whole.categories:
             spanned.add(frozenset(term))
             pieces[term] = [whole]
             continue
-        if len(categories) > limits.CATEGORIES_IN_ONE_TERM:
+        if len(whole.categories) > limits.CATEGORIES_IN_ONE_TERM:
             raise InputError(
                 f"A term crosses more categories than the limit of {limits.CATEGORIES_IN_ONE_TERM}."
             )
-        parts: dict[
-            frozenset[Category], frozenset[Category]
-        ] = {}  # categories -> the complete ones
+        baseless = frozenset(c for c in whole.categories if every_level and c.base is None)
+        categories = [category for category in whole.categories if category not in baseless]
+        # From a part's categories to those of them that are complete.
+        parts: dict[frozenset[Category], frozenset[Category]] = {}
         for size in range(len(categories) + 1):
             for subset in map(frozenset, combinations(categories, size)):
-                if (key := subset.union(whole.numeric)) not in spanned:
+                if (key := subset.union(whole.numeric, baseless)) not in spanned:
                     spanned.add(key)
                     parts[subset] = frozenset()
         limits.check_terms(len(spanned) - 1)
@@ -54,7 +56,7 @@ def code_terms(terms: Sequence[Term], intercept: bool) -> tuple[Piece, ...]:
                 if parts.get(subset | {category}) == parts[subset]:
                     parts[subset | {category}] = parts.pop(subset) | {category}
         pieces[term] = [
-            Piece(tuple(f for f in term if isinstance(f, Expression) or f in subset), complete)
+            Piece(tuple(f for f in term if f in subset or f not in categories), complete | baseless)
             for subset, complete in parts.items()
         ]
     return tuple(piece for term in terms for piece in pieces[term])

@@ -69,7 +69,7 @@ class Levels(NamedTuple):
                 f"Column {quoted(name)} mixes true and false with {listed(numbers, 3)}. Give it "
                 f"one type everywhere. {remedy}"
             )
-        if not self.typed and (kind := kind_of(self.rows)) != "category":
+        if not self.typed and (kind := kind_of(self.rows, in_sheet=False)) != "category":
             words = [label for label in self.rows if not parse_numeral(label)]
             raise InputError(
                 f"Column {quoted(name)} is mostly {kind}s, but its first rows hold "

@@ -61,18 +61,31 @@ def _split(request: str, names: Sequence[str]) -> tuple[str, str | None]:
 
 
 def plan_design(
-    table: Source, request: str, intercept: bool, reserved: Collection[str], centre: bool
+    table: Source,
+    request: str,
+    intercept: bool,
+    reserved: Collection[str],
+    centre: bool,
+    every_level: bool,
 ) -> tuple[TableDesign, list[str]]:
     """The design for a formula or a bare target, with notes. A dot skips `reserved` columns."""
     text, target = _split(request, table.names)
     formula = parse_formula(text, (), target)
     _check_hyphens(text, table.names)
+    if formula.intercept and not intercept:
+        raise InputError(
+            "The formula's 1 asks for an intercept, but the options for none. Keep one."
+        )
     positions = find_columns(table.names, [*formula.mentioned, *reserved], table.name)
     dot: list[str] = []
     if formula.has_dot:
         taken = {positions[name] for name in [*formula.target.columns(), *reserved]}
         spelled = {position: name for name, position in positions.items()}
-        dot = [spelled.get(at, name) for at, name in enumerate(table.names) if at not in taken]
+        dot = [
+            spelled.get(at, name)
+            for at, name in enumerate(table.names)
+            if at not in taken and name not in table.index_names
+        ]
         limits.check_terms(len(dot))
         formula = parse_formula(text, tuple(dot), target)
     wanted = dict.fromkeys(_used(formula), False)
@@ -101,16 +114,17 @@ def plan_design(
         text, target, tuple(dot), intercept and formula.intercept is not False,
         {name: look.kind or "number" for name, look in looks.items()},
         {name: look.unit for name, look in looks.items() if look.unit},
-        {},
+        {}, every_level,
     )  # fmt: skip
     design = TableDesign(blueprint, formula)
     if not design.pieces and not design.intercept:
         raise InputError("The formula has no terms and no intercept, so there is nothing to fit.")
     as_text = design.wanted(with_target=True)
+    explicit = {category.name for category in design.categories if category.explicit}
     notes += [
-        f"Column {quoted(n)} {look.note}."
-        for n, look in looks.items()
-        if look.note and not as_text.get(n, True)
+        f"Column {quoted(name)} {look.note}."
+        for name, look in looks.items()
+        if look.note and name not in explicit
     ]
     if centre and design.families:
         centres = table.inspect(as_text, partial(_centres, design), types_suffice=False)
@@ -172,20 +186,26 @@ def _look_at(name: str, head: list[Batch]) -> Look:
     counts = +counts
     if not counts:
         return Look(None)
-    kind = kind_of(counts)
+    in_sheet = batches[0].habits.is_text_file
+    kind = kind_of(counts, in_sheet)
     if kind == "category":
         rows, distinct = counts.total(), len(counts)
         named = distinct == rows > 3 or (2 * distinct > rows and distinct > 10)
-        return Look(
-            kind, useless="nearly every row has its own label, like an identifier" if named else ""
-        )
+        useless = "nearly every row has its own label, like an identifier" if named else ""
+        note = ""
+        if not in_sheet and kind_of(counts, in_sheet=True) == "number":
+            note = (
+                f"holds text such as {quoted(min(counts))}, so it is a category; for a slope, "
+                "convert it to numbers"
+            )
+        return Look(kind, useless=useless, note=note)
     if kind == "time":
         clocks = any(instant.clock_fields for instant in map(parse_instant, counts) if instant)
         return Look(kind, DURATION if clocks else "")
     units = Counter(numeral.unit for numeral in map(parse_numeral, counts) if numeral)
     unit = units.most_common(1)[0][0]
     note = f"was read as numbers in {quoted(unit)}" if unit else ""
-    if not note and not batches[0].habits.is_text_file:
+    if not note and not in_sheet:
         note = "holds text that was read as numbers; C(...) would make it a category"
     return Look(kind, unit, _row_numbers(name, batches[0]), note)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import product
@@ -22,9 +23,10 @@ from plumbfit.errors import InputError
 from plumbfit.moments.block import NO_SPARSE, TARGET, Block, Label, Sparse
 from plumbfit.moments.compiled import Array
 from plumbfit.moments.extended import Extended
+from plumbfit.moments.precision import FLOAT64_PRECISION, measured_precision
 from plumbfit.sources.batch import Batch, Wanted
 from plumbfit.sources.cells import Kind, read_labels, read_numbers
-from plumbfit.sources.columns import FLOAT64_PRECISION, Text
+from plumbfit.sources.columns import Text
 from plumbfit.words import quoted
 
 
@@ -38,6 +40,7 @@ class Blueprint(NamedTuple):
     kinds: dict[str, Kind]
     units: dict[str, str]
     centres: dict[int, float]  # of polynomials, by the piece that is their first power
+    every_level: bool = False  # has a term, as a penalty needs, unless the formula names a base
 
     def formula(self) -> Formula:
         return parse_formula(self.text, self.dot, self.target)
@@ -54,7 +57,7 @@ class TableDesign:
         for term in formula.terms:
             factors = tuple(dict.fromkeys(self._resolved(factor, explicit) for factor in term))
             terms.setdefault(frozenset(factors), factors)
-        self.pieces = code_terms(list(terms.values()), self.intercept)
+        self.pieces = code_terms(list(terms.values()), self.intercept, blueprint.every_level)
         self.width = len(self.pieces)
         self.categories = list(dict.fromkeys(c for piece in self.pieces for c in piece.categories))
         numeric = [factor for piece in self.pieces for factor in piece.numeric]
@@ -165,7 +168,9 @@ class TableDesign:
                 result = (Extended.of(base.evaluate(columns)) - centre) ** power
             else:
                 result = reduce(mul, (factor.evaluate(columns) for factor in factors))
-        precision = max(FLOAT64_PRECISION, *(values.numbers[name].precision for name in names))
+        inputs = (values.numbers[name] for name in columns)
+        precisions = (measured_precision(column.values, column.precision) for column in inputs)
+        precision = max(FLOAT64_PRECISION, *precisions)
         if not isinstance(result, Extended):
             return [result], precision
         return list(result.parts) if result.parts[1].any() else [result.high], precision
@@ -192,7 +197,19 @@ class TableDesign:
                     for f in piece.factors
                 ))  # fmt: skip
         limits.check_terms(len(labels))
-        return TermList((*labels, TARGET), tuple(names))
+        return TermList((*labels, TARGET), self._distinct(labels, names))
+
+    def _distinct(self, labels: list[Label], names: list[str]) -> tuple[str, ...]:
+        """Put backticks round a column that is called Intercept, or like another term."""
+        uses = Counter(["Intercept"] * self.intercept + names)
+        return tuple(
+            f"`{name}`" if uses[name] > 1 and self._is_column(label) else name
+            for label, name in zip(labels, names, strict=True)
+        )
+
+    def _is_column(self, label: Label) -> bool:
+        factors = self.pieces[label].numeric if isinstance(label, int) else []
+        return len(factors) == 1 and factors[0].name is not None
 
     def basis(self, terms: TermList) -> Extended | None:
         if not self.blueprint.centres:

@@ -10,12 +10,13 @@ from typing import Any
 
 from plumbfit import limits
 from plumbfit.errors import InputError, MissingFileError
-from plumbfit.model.records import from_record, to_record
+from plumbfit.model.migrations import MIGRATIONS
+from plumbfit.model.records import from_record, restore_floats, to_record
 from plumbfit.output import replacing
 from plumbfit.pipeline.fitted import Fitted
 from plumbfit.words import printable, quoted
 
-FORMAT, VERSION = "plumbfit-model", 1
+FORMAT, VERSION = "plumbfit-model", 2
 _TABLE_NAME = re.compile(r"\.(csv|tsv|data?|parquet|xlsx?|gz)$", re.I)
 
 
@@ -72,7 +73,7 @@ def read(path: str | os.PathLike[str]) -> Fitted:
 def loads(text: bytes | bytearray, name: str) -> Fitted:
     remedy = "Restore it from a copy, or fit and save the model again."
     try:
-        record = json.loads(text)
+        record = json.loads(text, parse_int=lambda digits: -0.0 if digits == "-0" else int(digits))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not a model file, or is damaged: {error}. {remedy}") from None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
@@ -82,13 +83,18 @@ def loads(text: bytes | bytearray, name: str) -> Fitted:
     if isinstance(record.get("version"), int) and record["version"] > VERSION:
         raise InputError(
             f"{name} has the format version {quoted(record.get('version'))}, but this plumbfit "
-            f"reads version {VERSION}. Upgrade plumbfit to open it."
+            f"reads up to version {VERSION}. Upgrade plumbfit to open it."
         )
     try:
-        if record.pop("checksum") != checksum(record):
-            raise ValueError("its checksum does not match")
-        if record["version"] != VERSION:
+        stated = record.pop("checksum")
+        if stated != checksum(record):
+            restore_floats(record)
+            if stated != checksum(record):
+                raise ValueError("its checksum does not match")
+        if record["version"] not in {*MIGRATIONS, VERSION}:
             raise ValueError("its format version is unknown")
+        for version in range(record["version"], VERSION):
+            MIGRATIONS[version](record)
         return from_record(record)
     except (
         ValueError,

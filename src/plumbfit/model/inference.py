@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from plumbfit.errors import InputError
 from plumbfit.moments.compiled import Array
 from plumbfit.moments.extended import Extended
 from plumbfit.moments.scatter import Scatter
 from plumbfit.pipeline.fitted import Fitted
 from plumbfit.solvers.base import checked_number
-from plumbfit.solvers.whitening import mixture_variances, whitened_parameters
+from plumbfit.solvers.whitening import Covariance, whitened_parameters
 
 
 def frozen(array: Array) -> Array:
@@ -107,25 +108,38 @@ class Inference:
         return self.squares / (self.df_resid or math.nan)
 
     @cached_property
+    def perfect(self) -> bool:
+        """Whether the errors come from residuals that hold nothing but rounding."""
+        known_noise = self.df_tests == math.inf
+        return bool(self._solution.errors) and not known_noise and self._scatter.fits_perfectly
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        from_scores = self._fitted.options.cov != "classical" and not self.perfect
+        solution = self._solution
+        return Covariance(self.variance, solution.covariance, solution.blind, from_scores)
+
+    @cached_property
     def stderr(self) -> Array:
         if not self._solution.errors:
             return frozen(np.full(len(self.estimates), np.nan))
         exponents = self._scatter.unit_exponents
         mixtures = self._basis.ldexp(exponents - exponents[:, None]) if self._basis else None
-        whitened = whitened_parameters(self._scatter, mixtures)
+        variances = self.covariance.variances(whitened_parameters(self._scatter, mixtures))
         with np.errstate(over="ignore"):
-            stderr = np.ldexp(
-                np.sqrt(mixture_variances(whitened, self._solution.covariance, self.variance)),
-                exponents,
-            )
+            stderr = np.ldexp(np.sqrt(variances), exponents)
         stderr[1:][list(self._solution.dependent)] = np.nan
         if not self._scatter.intercept:
             stderr[0] = np.nan
         return frozen(stderr)
 
+    @property
+    def _stderr_for_tests(self) -> Array:
+        return self.stderr * math.nan if self.perfect else self.stderr
+
     @cached_property
     def t_values(self) -> Array:
-        return frozen(_ratio(self.estimates, self.stderr))
+        return frozen(_ratio(self.estimates, self._stderr_for_tests))
 
     @cached_property
     def p_values(self) -> Array:
@@ -136,11 +150,15 @@ class Inference:
     def critical_value(self, level: float) -> float:
         from scipy.special import stdtrit
 
-        checked_number(level, "level", inclusive=False, most=1 - 1e-15)
+        if not 0.5 <= checked_number(level, "level", inclusive=False) < 1:
+            raise InputError(
+                f"level must be at least 0.5 and below 1, not {level!r}. It is the share that an "
+                "interval covers: 0.95 for 95%."
+            )
         return -float(stdtrit(self.df_tests, (1 - level) / 2))
 
     def conf_int(self, level: float) -> Array:
-        margin = self.critical_value(level) * self.stderr
+        margin = self.critical_value(level) * self._stderr_for_tests
         return np.column_stack([self.estimates - margin, self.estimates + margin])
 
     @property
@@ -151,13 +169,14 @@ class Inference:
     def f_statistic(self) -> float:
         """Tests that only the constant matters; Wald's form, if the errors are not classical."""
         scatter, covariance = self._scatter, self._solution.covariance
-        if not self._solution.errors or not self.df_model:
+        if not self._solution.errors or not self.df_model or self.perfect:
             return math.nan
         if covariance is None:
             explained = np.maximum(self._total_squares - self.squares, 0.0)
             return float(_ratio(explained / self.df_model, self.variance))
         rank = scatter.factor.rank
-        if self.df_model != rank or self.df_tests < rank:
+        untestable = np.isnan(self.stderr[1:][scatter.factor.kept]).any()
+        if self.df_model != rank or self.df_tests < rank or untestable:
             return math.nan
         effects = (
             scatter.factor.whitener()

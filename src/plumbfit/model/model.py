@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 import os
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
 from plumbfit.errors import InputError, warn
 from plumbfit.model.inference import Inference
-from plumbfit.model.prediction import Intervals, Predictor
+from plumbfit.model.intervals import Intervals
+from plumbfit.model.prediction import Prediction
+from plumbfit.model.predictor import Predictor
 from plumbfit.moments.compiled import Array
 from plumbfit.pipeline.fitted import Fitted
 from plumbfit.pipeline.inputs import matching_inputs
@@ -17,7 +20,7 @@ from plumbfit.pipeline.options import checked_reading
 from plumbfit.pipeline.roles import split_roles
 from plumbfit.pipeline.training import train
 from plumbfit.solvers.history import History
-from plumbfit.sources.memory import library_of
+from plumbfit.solvers.penalties import Penalty
 
 
 class Model:
@@ -150,6 +153,12 @@ class Model:
         return self._figure("alpha")
 
     @property
+    def penalty(self) -> Penalty | None:
+        """The penalty with its `alpha` filled in. Passing it to `fit` reproduces this model."""
+        penalty = self._fitted.options.penalty
+        return penalty and replace(penalty, alpha=self.alpha)
+
+    @property
     def reduced_chi2(self) -> float:
         """For total least squares: about 1 if the given noise explains the scatter."""
         return self._figure("reduced_chi2")
@@ -168,30 +177,36 @@ class Model:
         """For descent: how far it ended from the optimum, in standard errors."""
         return self._figure("distance")
 
-    def predict(self, rows: Any, **reading: Any) -> Any:
+    def predict(self, rows: Any, unseen: str = "error", **reading: Any) -> Any:
         """One value for each row; NaN where a value is missing. Lazy for Dask data.
 
-        Columns are matched by name if both sides have names. `reading` takes the keywords of
-        `fit` that say how to read files.
+        Columns are matched by name if both sides have names. A row with a level, or a combination
+        of values, that the fit says nothing about is an error; with `unseen="nan"` it gets NaN.
+        `reading` takes the keywords of `fit` that say how to read files.
         """
-        predictor, how = self._predictor, checked_reading(**reading)
-        if library_of(rows) == "dask":
-            return predictor.lazily(predictor.values, 1, 0, how, rows)
-        return predictor.apply(predictor.values, 1, how, rows)[0]
+        return Prediction(self._predictor, checked_reading(**reading), unseen).of(rows, {})[0]
 
     def interval(
-        self, rows: Any, level: float = 0.95, kind: str = "prediction", **reading: Any
+        self,
+        rows: Any,
+        level: float = 0.95,
+        kind: str = "prediction",
+        *,
+        weights: Any = None,
+        unseen: str = "error",
+        **reading: Any,
     ) -> tuple[Any, Any]:
-        """(lower, upper) for a new row of weight 1 or, with kind="mean", for the fitted mean."""
-        predictor, how = self._predictor, checked_reading(**reading)
-        intervals = Intervals(self._fitted, self._inference, predictor, level, kind)
+        """(lower, upper) for each new row or, with kind="mean", for the fitted mean.
+
+        `weights` are those of the new rows: a number, an array or a column's name. By default a
+        weighted model reads the column that it was fitted with.
+        """
+        intervals = Intervals(self._fitted, self._inference, self._predictor, level, kind, weights)
+        prediction = Prediction(self._predictor, checked_reading(**reading), unseen, intervals)
         if intervals.refusal:
             warn(intervals.refusal)
-        if library_of(rows) == "dask":
-            return predictor.lazily(intervals, 3, 1, how, rows), predictor.lazily(
-                intervals, 3, 2, how, rows
-            )
-        _, lower, upper = predictor.apply(intervals, 3, how, rows)
+        arrays = {"<weights>": weights} if intervals.weight_column == "<weights>" else {}
+        _, lower, upper = prediction.of(rows, arrays)
         return lower, upper
 
     def update(

@@ -23,7 +23,7 @@ from plumbfit.pipeline.census import Census, Tally
 from plumbfit.pipeline.fitted import Fitted
 from plumbfit.pipeline.options import Options
 from plumbfit.solvers.base import Solution
-from plumbfit.solvers.cross_validation import FOLDS
+from plumbfit.solvers.folds import BUCKETS, FOLDS, SEARCH_VERSION
 from plumbfit.solvers.history import History
 from plumbfit.solvers.penalties import PENALTIES
 from plumbfit.solvers.registry import METHODS
@@ -32,10 +32,19 @@ from plumbfit.solvers.robust import COVARIANCES
 Value = TypeVar("Value")
 Record = dict[str, Any]
 _ROLES = {"weights", "frequencies", "cluster", "x_sd", "y_sd"}
+_FLOAT_KEYS = {
+    *("parameters", "frame", "precision"),
+    *("learning_rate", "start", "x_sd", "y_sd", "alpha", "l1_ratio"),
+}
 
 
 def _packed(array: Array | None) -> str | None:
     return None if array is None else base64.b64encode(np.asarray(array, "<f8").tobytes()).decode()
+
+
+def _listed(array: Array) -> Any:
+    """Adding 0 drops the sign of a zero, as some JSON formatters would."""
+    return (array + 0.0).tolist()
 
 
 def _upper(size: int) -> Array:
@@ -57,7 +66,7 @@ def to_record(fitted: Fitted) -> Record:
     return {
         "design": layout,
         "terms": fitted.terms.names,
-        "parameters": solution.parameters.parts.tolist(),
+        "parameters": _listed(solution.parameters.parts),
         "options": options._asdict()
         | {
             "method": {"name": options.method.name, **options.method.settings()},
@@ -70,6 +79,7 @@ def to_record(fitted: Fitted) -> Record:
             "figures": {name: repr(float(value)) for name, value in solution.figures.items()},
             "notes": solution.notes,
             "covariance": _packed(solution.covariance),
+            "blind": _packed(solution.blind),
             "curve": _packed(solution.curve),
             "history": history
             and _packed(np.column_stack([history.steps, history.cost, history.parameters])),
@@ -84,12 +94,28 @@ def to_record(fitted: Fitted) -> Record:
         "moments": [
             fold._asdict()
             | {
-                "frame": fold.frame.tolist(),
+                "frame": _listed(fold.frame),
                 "sums": _packed(np.stack([part[_upper(len(part))] for part in fold.sums])),
             }
             for fold in fitted.tally.folds
         ],
     }
+
+
+def _as_floats(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_floats(item) for item in value]
+    return float(value) if type(value) is int else value
+
+
+def restore_floats(record: Record) -> None:
+    """Undo the work of a JSON formatter that writes 2.0 as 2."""
+    options = record["options"]
+    for part in record, options["method"], options["penalty"] or {}, *record["moments"]:
+        for key in _FLOAT_KEYS.intersection(part):
+            part[key] = _as_floats(part[key])
+    for piece_and_centre in record["design"].get("centres", ()):
+        piece_and_centre[1] = _as_floats(piece_and_centre[1])
 
 
 def _require(condition: Any, problem: str) -> None:
@@ -157,6 +183,7 @@ def _design(record: Record, terms: int) -> Design:
         kinds,
         _named(record["units"], _text),
         centres,
+        _typed(record["every_level"], bool),
     )
     design = TableDesign(blueprint, blueprint.formula())
     _require(design.wanted(with_target=True).keys() <= kinds.keys(), "a column has no kind")
@@ -170,6 +197,7 @@ def _options(record: Record) -> Options:
         roles.keys() <= _ROLES and record["cov"] in (*COVARIANCES, "cluster"),
         "an option is unknown",
     )
+    _require(1 <= record["search_version"] <= SEARCH_VERSION, "its search version is unknown")
     return Options(
         METHODS[method.pop("name")](**method),
         None if penalty is None else PENALTIES[penalty.pop("name")](**penalty),
@@ -178,6 +206,7 @@ def _options(record: Record) -> Options:
         roles,
         None if record["missing"] is None else _each(record["missing"], str),
         _typed(record["decimal_commas"], bool),
+        _count(record["search_version"]),
     )
 
 
@@ -199,6 +228,7 @@ def _census(record: Record) -> Census:
         _named(record["dropped_by"], _count),
         _named(record["levels"], _levels),
         _each(record["notes"], str),
+        tuple(map(_count, record["target_buckets"])),
     )
 
 
@@ -214,7 +244,7 @@ def _moments(record: Record) -> Moments:
     labels = tuple(map(_label, _typed(record["labels"], list)))
     size = len(labels) + 1
     frame, upper = (
-        _numbers(record["frame"], (2, size)),
+        _numbers(record["frame"], (3, size)),
         _unpacked(_text(record["sums"]), 2, size * (size + 1) // 2),
     )
     _require(len(set(labels)) == len(labels) and TARGET in labels, "its moments are mislabelled")
@@ -236,15 +266,16 @@ def _solution(record: Record, parameters: Array, scatter: Scatter) -> Solution:
         _text(record["errors"]),
     )
     figures = _named(record["figures"], lambda value: float(_text(value)))
-    _require(all(0 <= term < scatter.terms for term in dependent), "a dependent term is unknown")
+    _require(all(0 <= term < terms for term in dependent), "a dependent term is unknown")
     _require(
         scatter.terms == terms or (not errors and "scaled_rss" in figures),
         "its moments are missing",
     )
-    covariance = None
+    covariance = blind = None
     if record["covariance"] is not None:
         size = scatter.factor.rank + scatter.intercept
         covariance = _unpacked(record["covariance"], size, size)
+        blind = _unpacked(record["blind"], size, -1)
     steps = _unpacked(record["history"], -1, terms + 3)
     history = None
     if steps is not None:
@@ -252,7 +283,7 @@ def _solution(record: Record, parameters: Array, scatter: Scatter) -> Solution:
         history = History(steps[:, 0].astype(np.int64), steps[:, 1], steps[:, 2:])
     curve, notes = _unpacked(record["curve"], -1, 2), _each(record["notes"], str)
     return Solution(
-        Extended(parameters), dependent, errors, covariance, figures, history, curve, notes
+        Extended(parameters), dependent, errors, covariance, figures, history, curve, notes, blind
     )
 
 
@@ -266,11 +297,14 @@ def from_record(record: Record) -> Fitted:
     categories = {category.name for category in getattr(design, "categories", ())}
     _require(census.levels.keys() == categories, "its levels do not match its design")
     terms = design.terms(census.levels)
-    _require(terms.names == names, "its terms do not match its design")
+    unticked = [[name.strip("`") for name in each] for each in (terms.names, names)]
+    _require(unticked[0] == unticked[1], "its terms do not match its design")
     _require(
         len(record["moments"]) == (FOLDS if options.cross_validates else 1),
         "its moments are missing",
     )
+    has_buckets = options.cross_validates and options.search_version > 1
+    _require(len(census.target_buckets) == BUCKETS * has_buckets, "its buckets are missing")
     tally = Tally(tuple(map(_moments, record["moments"])), census)
     moments = merge(tally.folds)
     _require(moments.rows and moments.sums[0, 0, 0] > 0, "it has no rows")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ import numpy as np
 from plumbfit.design.table import TableDesign
 from plumbfit.model.inference import Inference
 from plumbfit.pipeline.fitted import Fitted
+from plumbfit.solvers.folds import FOLDS
+from plumbfit.solvers.total_least_squares import TotalLeastSquares
 from plumbfit.words import counted, listed
 
 _COLLINEAR_VIF = 10.0
+_FEW_CLUSTERS = 20
 
 
 def _plain(value: Any) -> float | None:
@@ -60,7 +64,9 @@ def results(fitted: Fitted, inference: Inference) -> dict[str, Any]:
         "weighted": "weights" in options.roles,
         "penalty": options.penalty.name if options.penalty else None,
         "l1_ratio": getattr(options.penalty, "l1_ratio", None),
+        "standardize": options.penalty.standardize if options.penalty else None,
         "cross_validated": options.cross_validates,
+        "cross_validation": _cross_validation(fitted),
         "positive": options.positive,
         "converged": figures.get("converged") != 0,
         **{
@@ -72,6 +78,52 @@ def results(fitted: Fitted, inference: Inference) -> dict[str, Any]:
         "dependent": [names[term] for term in solution.dependent],
         "notices": _notices(fitted, inference),
     }
+
+
+def _cross_validation(fitted: Fitted) -> str | None:
+    if not fitted.options.cross_validates:
+        return None
+    tied = fitted.tally.as_folds(fitted.options.search_version).tied
+    return "generalised" if tied else f"{FOLDS}-fold"
+
+
+def _limits_of_inference(fitted: Fitted, inference: Inference) -> Iterator[str]:
+    """Why a statistic is NaN, or less sure than it looks."""
+    from scipy.special import chdtrc
+
+    solution = fitted.solution
+    if inference.df_resid == 0:
+        yield (
+            "There are as many independent terms as rows, so nothing is left to estimate errors "
+            "from."
+        )
+        return
+    if inference.perfect:
+        yield (
+            "The fit is perfect: the residuals are no larger than rounding. With no noise to "
+            "measure, there are no tests or intervals."
+        )
+        return
+    estimated = [0] * fitted.design.intercept + (fitted.scatter.factor.kept + 1).tolist()
+    names = ["Intercept", *fitted.terms.names]
+    if lacking := [names[at] for at in estimated if np.isnan(inference.stderr[at])]:
+        yield (
+            f"No standard error for {listed(lacking)}: the residuals of the rows or clusters that "
+            "settle such a term are zero, which says nothing of their noise."
+        )
+    if inference.df_model and math.isnan(inference.f_statistic):
+        yield "There is no F test: these standard errors cannot test all the terms at once."
+    if (clusters := solution.figures.get("clusters", math.inf)) < _FEW_CLUSTERS:
+        yield (
+            f"With only {clusters:.0f} clusters these standard errors are optimistic: the true "
+            f"ones are usually larger. They need about {_FEW_CLUSTERS} or more."
+        )
+    known_noise = inference.df_tests == math.inf
+    if known_noise and chdtrc(inference.df_resid, solution.figures.get("chi2", 0.0)) < 1e-3:
+        yield (
+            "The points scatter more than x_sd and y_sd allow, so these standard errors are "
+            "optimistic, by about the square root of the reduced χ²."
+        )
 
 
 def _notices(fitted: Fitted, inference: Inference) -> list[str]:
@@ -93,10 +145,12 @@ def _notices(fitted: Fitted, inference: Inference) -> list[str]:
                 f"{inference.vif[inflated[0]]:,.0f} times: "
                 f"{listed((fitted.terms.names[j] for j in inflated), 5)}."
             )
-    if inference.df_resid == 0:
+    if solution.errors:
+        notices += _limits_of_inference(fitted, inference)
+    if isinstance(method := fitted.options.method, TotalLeastSquares) and method.is_orthogonal:
         notices.append(
-            "There are as many independent terms as rows, so nothing is left to estimate errors "
-            "from."
+            "Every term and the target are taken to be equally noisy, in their own units. Give "
+            "x_sd and y_sd if they are not."
         )
     if isinstance(design, TableDesign):
         if design.target.depth:

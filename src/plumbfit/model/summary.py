@@ -178,9 +178,11 @@ def _figures(results: dict[str, Any]) -> list[str]:
         )
     lines.append([figure("χ²", "chi2"), figure("reduced χ²", "reduced_chi2")])
     if results["penalty"]:
-        chosen = " (by 5-fold cross-validation)" if results["cross_validated"] else ""
-        alpha = figure("alpha", "alpha") + chosen
-        lines.append([f"Penalty: {results['penalty']}", figure("l1_ratio", "l1_ratio"), alpha])
+        alpha = figure("alpha", "alpha")
+        if results["cross_validation"]:
+            alpha += f" (by {results['cross_validation']} cross-validation)"
+        penalty = results["penalty"] + (", standardised" if results["standardize"] else "")
+        lines.append([f"Penalty: {penalty}", figure("l1_ratio", "l1_ratio"), alpha])
     if results["positive"]:
         lines.append(["Coefficients are kept non-negative"])
     if results["steps"] is not None:

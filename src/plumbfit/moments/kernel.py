@@ -1,7 +1,7 @@
 """One pass over a block's rows, into the sums of w·z_i·z_j.
 
-Here z_0 = 1 and z_j = (x_j - origin_j) / 2^exponent_j. A `frame` holds the origins in its first
-row and the exponents in its second; the exponent in column 0 is that of the weights.
+Here z_0 = 1 and z_j = (x_j - origin_j) / 2^exponent_j. The rows of a `frame` hold the origins,
+the exponents and the digits that the values use; the exponent in column 0 is that of the weights.
 """
 
 from __future__ import annotations
@@ -25,11 +25,12 @@ from plumbfit.moments.panel import (
     new_panel,
     upcoming,
 )
+from plumbfit.moments.precision import DOUBLE, digits_used
 from plumbfit.moments.threads import share_out
 from plumbfit.moments.tiles import EXACT_SHAPE, PLAIN_SHAPE, add_tile, tile_corners
 from plumbfit.moments.vectors import LANES
 
-ORIGIN, EXPONENT = 0, 1
+ORIGIN, EXPONENT, DIGITS = range(3)
 EMPTY_EXPONENT = -1000.0  # for a column of zeros; below any other, so that merging ignores it
 _DONE, _RETRY, _NOT_FINITE = range(3)
 _SCALE, _PEAK, _NORM = range(3)  # the rows of `notes`, which has one column per column
@@ -145,6 +146,8 @@ def _dense_sums(
                 if j > 0:
                     if choosing:
                         frame[ORIGIN, j] = _choose_origin(column, count)
+                    if frame[DIGITS, j] != DOUBLE:
+                        frame[DIGITS, j] = max(frame[DIGITS, j], digits_used(column, count))
                     for r in range(count, length // 8):  # padding, which the shift turns to zero
                         v.write(column + 8 * r, frame[ORIGIN, j])
                 squares, peak = _prepare(
@@ -201,7 +204,9 @@ def _sparse_sums(
     for k in range(len(values)):
         if not math.isfinite(values[k]):
             return False
-        scales[width + columns[k]] = max(scales[width + columns[k]], abs(values[k]))
+        j = width + columns[k]
+        scales[j] = max(scales[j], abs(values[k]))
+        frame[DIGITS, j] = max(frame[DIGITS, j], digits_used(address(values) + 8 * k, 1))
     for j in range(full_width):
         if j >= width:
             frame[EXPONENT, j] = _exponent(scales[j])
@@ -243,7 +248,7 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
     # Each slab's sums cost memory and a merge, which its rows must outweigh.
     most = min(block.rows // (8 * size), max(2**24 // size**2, 2), 64) if threaded else 1
     slabs = block.slabs(size * (size + 24) // 2, most)
-    sums, frames = np.zeros((len(slabs), 2, size, size)), np.zeros((len(slabs), 2, size))
+    sums, frames = np.zeros((len(slabs), 2, size, size)), np.zeros((len(slabs), 3, size))
     plain = None
     if plain_origin is not None:
         plain, frames[:, ORIGIN, 1:width] = True, plain_origin

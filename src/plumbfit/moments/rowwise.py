@@ -161,6 +161,15 @@ def _scrambled(bits: np.uint64, salt: np.uint64) -> np.uint64:
 
 
 @kernel
+def scramble(codes: Array) -> Array:
+    """A hash of each whole number."""
+    hashes = np.zeros(len(codes), np.uint64)
+    for r in range(len(codes)):
+        hashes[r] = _scrambled(np.uint64(codes[r]), np.uint64(0x9E3779B97F4A7C15))
+    return hashes
+
+
+@kernel
 def _hash(
     addresses: Array,
     starts: Array,

@@ -11,8 +11,9 @@ from plumbfit.moments.block import Label
 from plumbfit.moments.compiled import Array, kernel
 from plumbfit.moments.extended import Extended
 from plumbfit.moments.factor import Factor, eliminate
-from plumbfit.moments.kernel import EXPONENT, ORIGIN
+from plumbfit.moments.kernel import DIGITS, EXPONENT, ORIGIN
 from plumbfit.moments.pairs import add, divide, multiply, shifted
+from plumbfit.moments.precision import true_precision
 from plumbfit.moments.state import Moments
 
 # The moments are right to about 1e-30, so a residual norm is uncertain by about its square root.
@@ -49,7 +50,8 @@ def _centre(
             moves[0, j], columns[_NORM, j] = origin, raw
             moves[2, j], moves[3, j] = add(total, multiply((origin, 0.0), weight))
         columns[_EXPONENT, j] = frame[EXPONENT, k] if raw > 0.0 else 0.0
-        columns[_NOISE, j] = columns[_NOISE, j] * raw + _RESOLUTION * columns[_NORM, j]
+        precision = true_precision(columns[_NOISE, j], frame[DIGITS, k], frame[EXPONENT, k])
+        columns[_NOISE, j] = precision * raw + _RESOLUTION * columns[_NORM, j]
     for i in range(len(place)):
         for j in range(len(place)):
             a, b = place[i], place[j]
@@ -205,6 +207,20 @@ class Scatter:
     def rss(self, parameters: Extended) -> float:
         """The scaled residual sum of squares."""
         return float(self.squares(parameters[None, :])[0])
+
+    @property
+    def least_rss(self) -> float:
+        return max(float(self.factor.table[0, -1, -1]), 0.0)
+
+    @property
+    def fits_perfectly(self) -> bool:
+        """Whether rounding could explain all that the terms leave of the target."""
+        return self.least_rss <= self.rounding(self.terms) ** 2
+
+    def rounding(self, column: int) -> float:
+        """The norm of what rounding could leave of a column, were it determined by earlier ones."""
+        shares = np.abs(self.factor.regression(column).high)
+        return float(self.noise[column] + shares @ self.noise[:-1])
 
     def cost(self, squares: Array | float) -> Array:
         """Scaled sums of squares as weighted mean squared errors, in the data's units."""

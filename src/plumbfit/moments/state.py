@@ -11,7 +11,7 @@ import numpy as np
 from plumbfit import limits
 from plumbfit.moments.block import Block, Label
 from plumbfit.moments.compiled import Array, kernel
-from plumbfit.moments.kernel import EMPTY_EXPONENT, EXPONENT, ORIGIN, cross_products
+from plumbfit.moments.kernel import DIGITS, EMPTY_EXPONENT, EXPONENT, ORIGIN, cross_products
 from plumbfit.moments.pairs import add, multiply, shifted
 
 
@@ -23,9 +23,9 @@ class Moments(NamedTuple):
     """
 
     sums: Array  # (2, m, m): highs and lows
-    frame: Array  # (2, m): origins and exponents
+    frame: Array  # (3, m): origins, exponents and digits
     labels: tuple[Label, ...]
-    precision: tuple[float, ...]  # the relative rounding of each column as it was stored
+    precision: tuple[float, ...]  # the relative rounding of the type that held each column
     rows: int
 
     @classmethod
@@ -53,7 +53,7 @@ def _summed(parts: Sequence[Moments]) -> Moments:
         else np.array([0, *map(index.__getitem__, part.labels)])
         for part in parts
     ]
-    sums, frame, precision = np.zeros((2, size, size)), np.zeros((2, size)), np.zeros(size)
+    sums, frame, precision = np.zeros((2, size, size)), np.zeros((3, size)), np.zeros(size)
     for number, (part, place) in enumerate(zip(parts, places, strict=True)):
         _widen(frame, part.frame, place, number == 0)
         np.maximum.at(precision, place[1:], part.precision)
@@ -89,6 +89,7 @@ def _widen(frame: Array, part_frame: Array, place: Array, first: bool) -> None:
             frame[ORIGIN, k] = 0.0
     for j in range(len(place)):
         frame[EXPONENT, place[j]] = max(frame[EXPONENT, place[j]], part_frame[EXPONENT, j])
+        frame[DIGITS, place[j]] = max(frame[DIGITS, place[j]], part_frame[DIGITS, j])
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from plumbfit.design.levels import Levels, merge_levels
 from plumbfit.errors import InputError
 from plumbfit.moments.state import Moments, merge
+from plumbfit.solvers.folds import Folds
 from plumbfit.words import counted, quoted
 
 _MOST_NOTES = 20
@@ -21,6 +22,7 @@ class Census(NamedTuple):
     dropped_by: Mapping[str, int] = {}
     levels: Mapping[str, Levels] = {}
     notes: tuple[str, ...] = ()
+    target_buckets: tuple[int, ...] = ()  # for cross-validation: see `Folds`
 
     def check_has_rows(self, table: str) -> None:
         if self.kept:
@@ -54,6 +56,7 @@ def merge_censuses(parts: Sequence[Census]) -> Census:
             for name in parts[0].levels
         },
         tuple(dict.fromkeys(note for part in parts for note in part.notes))[:_MOST_NOTES],
+        tuple(map(sum, zip(*(part.target_buckets for part in parts), strict=True))),
     )
 
 
@@ -62,6 +65,9 @@ class Tally(NamedTuple):
 
     folds: tuple[Moments, ...]  # one, or five for cross-validation
     census: Census
+
+    def as_folds(self, search_version: int) -> Folds:
+        return Folds(self.folds, self.census.target_buckets, search_version)
 
 
 def merge_tallies(parts: Sequence[Tally]) -> Tally:

@@ -45,18 +45,23 @@ class Encoder(NamedTuple):
             return None
         return self.design.block(self.design.read(batch, self.with_target), self.with_target, None)
 
-    def attempt(self, batch: Batch, use: Callable[[Encoded, bool], State]) -> State:
+    def attempt(
+        self, batch: Batch, use: Callable[[Encoded, bool], State], skipped: Array | None = None
+    ) -> State:
         """Most batches have no NaN or infinity, and kernels notice them for free. So try first.
 
         `use` is also told whether the values have been checked.
         """
         try:
-            return use(self.encode(batch, trusting=True), False)
+            return use(self.encode(batch, trusting=True, skipped=skipped), False)
         except NotFiniteError:
-            return use(self.encode(batch, trusting=False), True)
+            return use(self.encode(batch, trusting=False, skipped=skipped), True)
 
-    def encode(self, batch: Batch, trusting: bool) -> Encoded:
-        """When `trusting`, plain numeric columns are not searched for NaN and infinity."""
+    def encode(self, batch: Batch, trusting: bool, skipped: Array | None = None) -> Encoded:
+        """When `trusting`, plain numeric columns are not searched for NaN and infinity.
+
+        Rows that are marked in `skipped` are left out like incomplete ones.
+        """
         design = self.design
         values = design.read(batch, self.with_target)
         drops = design.allows_missing or not self.with_target
@@ -64,6 +69,8 @@ class Encoder(NamedTuple):
         missing = _missing_by_column(values, batch, design, trusting) if drops else {}
         for role, name in self.roles.items():
             missing[name.strip("<>")] = extras[role] != extras[role]
+        if skipped is not None:
+            missing[""] = skipped
         weights = row_weights(extras)
         kept, census = None, Census(batch.rows, notes=batch.notes)
         if missing or weights is not None:

@@ -27,6 +27,11 @@ class Fitted(NamedTuple):
     def has_moments(self) -> bool:
         return self.scatter.terms == len(self.terms.names)
 
+    @property
+    def redundant_terms(self) -> tuple[int, ...]:
+        """Those that others determine, whether or not the method gave them the coefficient 0."""
+        return self.scatter.factor.dependent if self.has_moments else self.solution.dependent
+
     def basis(self) -> Extended | None:
         """The matrix from the solution's parameters to the reported ones, if they differ."""
         basis = self.design.basis(self.terms)
@@ -51,7 +56,7 @@ class Fitted(NamedTuple):
     def dependence_notice(self) -> str:
         dependent, names = self.solution.dependent, self.terms.names
         rows, terms = self.scatter.moments.rows, len(names) + self.design.intercept
-        reasons = [self._dependence(term) for term in dependent[:5]]
+        reasons = [self.dependence(term) for term in dependent[:5]]
         if len(dependent) > 5:
             reasons.append(f"likewise {listed(names[term] for term in dependent[5:])}")
         shortage = (
@@ -59,8 +64,10 @@ class Fitted(NamedTuple):
         )
         return f"Dependent terms get the coefficient 0: {'; '.join(reasons)}.{shortage}"
 
-    def _dependence(self, term: int) -> str:
+    def dependence(self, term: int) -> str:
         scatter, names = self.scatter, self.terms.names
+        if not self.has_moments:
+            return f"{quoted(names[term])} is always zero"
         norms = np.sqrt(scatter.diagonal)
         if norms[term] <= scatter.noise[term]:
             return (
@@ -79,12 +86,21 @@ class Fitted(NamedTuple):
             f"{others}{' and the intercept' if offset > threshold else ''}"
         )
 
+    def _single_level_notices(self) -> list[str]:
+        return [
+            f"The category {quoted(name)} has only one level, {listed(levels.rows)}, so its "
+            "effect cannot be estimated."
+            for name, levels in self.tally.census.levels.items()
+            if len(levels.rows) == 1
+        ]
+
     def warnings(self) -> list[str]:
         """What changed the model, and so should not wait to be read in the summary."""
         census = self.tally.census
         return [
             *([census.dropped_notice()] if census.dropped else []),
             *(note for note in census.notes if note.startswith("Left out")),
+            *self._single_level_notices(),
             *([self.dependence_notice()] if self.solution.dependent else []),
             *self.solution.notes,
         ]

@@ -13,13 +13,14 @@ from plumbfit.design.matrix import MatrixDesign, matrix_design
 from plumbfit.design.planning import ALL_OTHERS, names_in, plan_design
 from plumbfit.design.table import Blueprint, TableDesign
 from plumbfit.errors import InputError
+from plumbfit.pipeline.options import Options
+from plumbfit.sources.alignment import check_alignment, collected
 from plumbfit.sources.batch import Reading, Source
-from plumbfit.sources.memory import as_array, check_alignment, library_of, memory_table
+from plumbfit.sources.libraries import library_of
+from plumbfit.sources.memory import as_array, memory_table
 from plumbfit.sources.names import loose, tidy
 from plumbfit.sources.opening import open_arrays, open_table, with_columns
-from plumbfit.words import counted, listed
-
-_NO_READING = Reading()
+from plumbfit.words import counted, listed, quoted
 
 
 class Inputs(NamedTuple):
@@ -35,12 +36,13 @@ def new_inputs(
     reserved: Iterable[str],
     arrays: dict[str, Any],
     reading: Reading,
-    centre: bool,
+    options: Options,
 ) -> Inputs:
     """`reserved` names the columns with a role, some of which may be among the `arrays`."""
     if y is None:
         raise InputError("Say what to fit: an array y, the name of a target column, or a formula.")
     reserved = list(reserved)
+    y, arrays = _collected(data, y, arrays)
     expected = frozenset([y, *names_in(y)]) if isinstance(y, str) else frozenset()
     table = open_table(data, reading._replace(expected=expected) if expected else reading)
     if table is None:
@@ -50,11 +52,7 @@ def new_inputs(
                 f"Plain arrays have no column names, so {listed(named)} means nothing. Pass "
                 "arrays, or a table."
             )
-        if reading != _NO_READING:
-            raise InputError(
-                "missing, encoding, columns, sheet, decimal and dayfirst are for tables, not "
-                "arrays."
-            )
+        reading.refuse_for_arrays()
         check_alignment([y, *arrays.values()])
         source = open_arrays(data, y, arrays)
         if library_of(data) != "scipy":
@@ -69,14 +67,22 @@ def new_inputs(
         y, arrays = name, {**arrays, name: y}
     check_alignment([data, *arrays.values()])
     table = with_columns(table, arrays)
-    design, notes = plan_design(table, y, intercept, reserved, centre)
+    design, notes = plan_design(
+        table, y, intercept, reserved, centre=options.is_plain, every_level=options.shrinks
+    )
     return Inputs(table, design, tuple(notes))
+
+
+def _collected(data: Any, y: Any, arrays: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    return collected(y, data), {name: collected(array, data) for name, array in arrays.items()}
 
 
 def _target_name(y: Any, data: Any, table: Source) -> str:
     """A series keeps its name. One of the frame's own columns takes that column's place."""
     if library_of(y) == "pandas" and y.shape[1:] == (1,):
         y = y.iloc[:, 0]
+    elif library_of(y) == "polars" and y.shape[1:] == (1,):
+        y = y.to_series()
     name = None if hasattr(y, "numblocks") else getattr(y, "name", None)
     if isinstance(name, str) and name.strip():
         if loose(name) not in map(loose, table.names):
@@ -99,13 +105,22 @@ def matching_inputs(
     design: Design, data: Any, y: Any, arrays: dict[str, Any], reading: Reading, with_target: bool
 ) -> Inputs:
     """More rows for a fitted design: by name if both sides have names, else by position."""
+    y, arrays = _collected(data, y, arrays)
     if isinstance(y, str):
+        if not names_own_target(design, y):
+            raise InputError(
+                f"A model keeps its own formula, whose target is {quoted(design.target_name)}, so "
+                f"leave out {quoted(y)}."
+            )
         y = None
     if isinstance(design, TableDesign):
         reading = reading._replace(expected=frozenset(design.wanted(with_target)))
+        if _is_one_row(data, design):
+            data = {name: [cell] for name, cell in data.items()}
         unnamed = library_of(data) in {"pandas", "polars"} and getattr(data, "name", "") is None
         table = None if unnamed else open_table(data, reading)
         if table is None:
+            reading.refuse(["encoding", "columns", "sheet"], "for files, not arrays")
             table = _named_by_position(design, data, reading)
     else:
         assert isinstance(design, MatrixDesign)
@@ -113,6 +128,7 @@ def matching_inputs(
         if table is None:
             if with_target and y is None:
                 raise InputError("This model was fitted on arrays, so it needs both X and y.")
+            reading.refuse_for_arrays()
             check_alignment([y, *arrays.values()])
             return Inputs(open_arrays(data, y, arrays), design)
         design = _numbered_columns(design, table, y is None and with_target)
@@ -124,6 +140,24 @@ def matching_inputs(
         arrays = {**arrays, targets[0]: y}
     check_alignment([data, *arrays.values()])
     return Inputs(with_columns(table, arrays), design)
+
+
+def names_own_target(design: Design, request: str) -> bool:
+    """Whether `request` is a design's formula or its target, spaces and letter case aside."""
+    own = [design.target_name]
+    if isinstance(design, TableDesign):
+        own += [design.blueprint.text, f"{design.target_name} {design.blueprint.text}"]
+    return loose(request).replace(" ", "") in [loose(text).replace(" ", "") for text in own]
+
+
+def _is_one_row(data: Any, design: TableDesign) -> bool:
+    """Whether this is a pandas series whose index holds the columns' names, as `iloc[0]` gives."""
+    if library_of(data) != "pandas" or data.ndim != 1 or not hasattr(data, "iloc"):
+        return False
+    inputs = set(map(loose, design.inputs))
+    if not inputs or data.index.dtype.kind != "O" or {loose(str(data.name))} == inputs:
+        return False
+    return inputs <= {loose(str(label)) for label in data.index}
 
 
 def _named_by_position(design: TableDesign, data: Any, reading: Reading) -> Source:
@@ -148,7 +182,8 @@ def _numbered_columns(design: MatrixDesign, table: Source, needs_target: bool) -
     """A table's columns as the features of a model that was fitted on arrays."""
     names = design.terms({}).names
     if not set(names) <= set(table.names):
-        names = tuple(name for name in table.names if not (needs_target and name == "y"))
+        others = {*table.index_names, *(["y"] if needs_target else [])}
+        names = tuple(name for name in table.names if name not in others)
     if len(names) != design.width:
         raise InputError(
             f"The model was fitted on an array of {counted(design.width, 'column')}, but "

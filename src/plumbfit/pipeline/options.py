@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from plumbfit.errors import InputError
-from plumbfit.solvers.base import Method
+from plumbfit.solvers.base import Method, checked_flag
 from plumbfit.solvers.exact import Exact
+from plumbfit.solvers.folds import SEARCH_VERSION
 from plumbfit.solvers.penalties import PENALTIES, Penalty
 from plumbfit.solvers.registry import METHODS
 from plumbfit.solvers.robust import COVARIANCES
@@ -26,6 +27,7 @@ class Options(NamedTuple):
     roles: Mapping[str, str] = {}  # weights, frequencies, cluster, x_sd, y_sd -> column name
     missing: tuple[str, ...] | None = None
     decimal_commas: bool = False
+    search_version: int = SEARCH_VERSION  # of the rules by which cross-validation picks alpha
 
     def reading(self, given: Reading) -> Reading:
         """How to read further tables, given what the first one taught."""
@@ -35,6 +37,10 @@ class Options(NamedTuple):
     @property
     def cross_validates(self) -> bool:
         return self.penalty is not None and self.penalty.alpha is None
+
+    @property
+    def shrinks(self) -> bool:
+        return self.penalty is not None and self.penalty.alpha != 0
 
     @property
     def is_plain(self) -> bool:
@@ -92,12 +98,6 @@ def checked_options(method: Any, penalty: Any, positive: Any, cov: Any, clustere
             "two."
         )
     return Options(method, penalty, bool(positive), "cluster" if clustered else spelled)
-
-
-def checked_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, int) and type(value).__name__ != "bool":
-        raise InputError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
 
 
 def checked_reading(

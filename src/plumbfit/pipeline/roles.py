@@ -53,7 +53,7 @@ def read_role(role: str, name: str, batch: Batch, allows_missing: bool) -> Array
 
 def _cluster_keys(batch: Batch, name: str) -> Array:
     """A number for each row that is equal within a cluster, however a batch happens to type it."""
-    column = batch.column(name)
+    column = batch.column(name, as_labels=True)
     plain = (
         isinstance(column, Numbers) and not column.is_time and batch.habits.reading.missing is None
     )

@@ -41,5 +41,9 @@ def train_sparse(source: Source, encoder: Encoder, options: Options) -> Fitted:
     scatter = SparseScatter(block, moments, design.intercept)
     solution = solve(scatter, terms, SourceRows(source, encoder, census), options, tally)
     figures = {**solution.figures, "scaled_rss": scatter.rss(solution.parameters)}
+    solution = solution._replace(figures=figures)
+    if not options.shrinks and not getattr(options.method, "start", None):
+        empty = (scatter.diagonal == 0) & (scatter.mean.high == 0)
+        solution = solution._replace(dependent=tuple(np.flatnonzero(empty[:-1]).tolist()))
     target = Scatter(moments, (TARGET,), design.intercept)
-    return Fitted(design, options, tally, terms, target, solution._replace(figures=figures))
+    return Fitted(design, options, tally, terms, target, solution)

@@ -23,33 +23,34 @@ from plumbfit.pipeline.options import Options
 from plumbfit.pipeline.solving import solve
 from plumbfit.pipeline.sparse import suits_iteration, train_sparse
 from plumbfit.solvers.base import Solution
-from plumbfit.solvers.cross_validation import fold_moments
+from plumbfit.solvers.folds import deal
 from plumbfit.sources.batch import Batch, Source
 from plumbfit.sources.columns import is_usable_in_place, precision_of
 
 _DEFAULTS = Options()
 
 
-def _tally(in_folds: bool, encoded: Encoded, _: bool) -> Tally:
-    return Tally(
-        fold_moments(encoded.block) if in_folds else (Moments.of(encoded.block),), encoded.census
-    )
+def _tally(options: Options, encoded: Encoded, _: bool) -> Tally:
+    if not options.cross_validates:
+        return Tally((Moments.of(encoded.block),), encoded.census)
+    folds, target_buckets = deal(encoded.block, options.search_version)
+    return Tally(folds, encoded.census._replace(target_buckets=target_buckets))
 
 
-def _tally_batch(encoder: Encoder, in_folds: bool, batch: Batch) -> Tally:
-    return encoder.attempt(batch, partial(_tally, in_folds))
+def _tally_batch(encoder: Encoder, options: Options, batch: Batch) -> Tally:
+    return encoder.attempt(batch, partial(_tally, options))
 
 
 def first_pass(
-    source: Source, encoder: Encoder, in_folds: bool = False, whole: Block | None = None
+    source: Source, encoder: Encoder, options: Options = _DEFAULTS, whole: Block | None = None
 ) -> Tally:
     """`whole` is all the rows in place, if they can be had so."""
-    if whole is not None and not in_folds:
+    if whole is not None and not options.cross_validates:
         try:
             return Tally((Moments.of(whole, threaded=True),), Census(whole.rows))
         except NotFiniteError:
             pass  # batch by batch, then, to drop or report those rows
-    return source.fold(encoder.wanted(), partial(_tally_batch, encoder, in_folds), merge_tallies)
+    return source.fold(encoder.wanted(), partial(_tally_batch, encoder, options), merge_tallies)
 
 
 def train(inputs: Inputs, options: Options, earlier: Fitted | None = None) -> Fitted:
@@ -66,7 +67,7 @@ def train(inputs: Inputs, options: Options, earlier: Fitted | None = None) -> Fi
         tally = Tally((scatter.moments,), Census(whole.rows, notes=notes))
         solution = Solution(parameters, (), "classical")
         return Fitted(design, options, tally, design.terms({}), scatter, solution)
-    tally = first_pass(source, encoder, options.cross_validates, whole)
+    tally = first_pass(source, encoder, options, whole)
     if notes:
         tally = tally._replace(census=tally.census._replace(notes=notes + tally.census.notes))
     rows = SourceRows(source, encoder, tally.census)

@@ -49,7 +49,7 @@ def draw_cross_validation(model: Model, ax: Any, label: str | None = None) -> An
     ax.semilogx(*curve.T, color=BLUE, linewidth=1.6, label=label)
     if 0 < 10 * curve[:, 1].min() < curve[:, 1].max():
         ax.set_yscale("log")
-    ax.axvline(
-        model.alpha, color=ORANGE, linewidth=1.2, linestyle="--", label=f"chosen: {model.alpha:.3g}"
-    )
+    chosen = f"chosen: {model.alpha:.3g}" if model.alpha else "chosen: no penalty"
+    at = model.alpha or curve[-1, 0]  # a logarithmic axis has no zero
+    ax.axvline(at, color=ORANGE, linewidth=1.2, linestyle="--", label=chosen)
     return finish(ax, "Cross-validation", "alpha", "mean squared error on held-out rows")

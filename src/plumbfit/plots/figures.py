@@ -39,6 +39,8 @@ def plot(
 ) -> Any:
     kind = kind or ("fit" if rows is not None else "cost" if model.history else "coefficients")
     if kind in _OF_MODEL:
+        if rows is not None or y is not None:
+            raise InputError(f'kind="{kind}" draws the model alone, so leave out the rows.')
         draw = partial(_OF_MODEL[kind], model, **options)
     elif kind not in _OF_ROWS:
         raise InputError(f"kind must be one of {listed([*_OF_ROWS, *_OF_MODEL])}, not {kind!r}.")

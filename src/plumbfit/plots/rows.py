@@ -12,7 +12,7 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from plumbfit.design.base import Design
 from plumbfit.design.table import TableDesign
 from plumbfit.errors import InputError
-from plumbfit.model.prediction import Predictor
+from plumbfit.model.predictor import Predictor
 from plumbfit.moments.block import TARGET
 from plumbfit.moments.compiled import Array
 from plumbfit.pipeline.encoding import Encoder
@@ -44,17 +44,17 @@ def _only_feature(design: Design) -> str | None:
 def _clouds(predictor: Predictor, design: Design, batch: Batch) -> list[Cloud | None]:
     encoded = Encoder(design, {}).encode(batch, trusting=False)
     block, kept, _ = encoded
-    predictor.check_levels(batch, encoded)
-    predicted = np.empty((1, block.rows))
-    predictor.values(block, predicted, True)
-    across, observed = predicted[0], block.matrix({TARGET: 0}, np.zeros(1))[0]
+    predictor.check_predictable(batch, encoded)
+    predicted = np.empty(block.rows)
+    predictor.values(block, predicted)
+    across, observed = predicted, block.matrix({TARGET: 0}, np.zeros(1))[0]
     if feature := _only_feature(design):
         values = design.read(batch, with_target=False)
         across = (
             values.numbers[feature].values if values.sparse is None else values.sparse.toarray()
         ).ravel()
         across = (across if kept is None else across[kept]).astype(np.float64)
-    return [Cloud.of(across, observed), Cloud.of(predicted[0], observed - predicted[0])]
+    return [Cloud.of(across, observed), Cloud.of(predicted, observed - predicted)]
 
 
 def _merged(parts: list[list[Cloud | None]]) -> list[Cloud | None]:
@@ -122,7 +122,7 @@ def draw_fit(model: Model, views: Views, ax: Any, label: str | None = None) -> A
         label, title = label or "total least squares", "Distances to the line"
     ax.plot(
         grid,
-        model.predict(rows, missing=()) if isinstance(design, TableDesign) else model.predict(rows),
+        model.predict(rows, "nan", missing=() if isinstance(design, TableDesign) else None),
         color=ORANGE,
         linewidth=2,
         label=label,

@@ -20,12 +20,12 @@ from plumbfit.moments.scatter import Scatter
 from plumbfit.pipeline.census import Tally, merge_tallies
 from plumbfit.pipeline.encoding import Encoder
 from plumbfit.pipeline.inputs import Inputs
-from plumbfit.pipeline.options import Options, checked_flag
+from plumbfit.pipeline.options import Options
 from plumbfit.pipeline.roles import split_roles
 from plumbfit.pipeline.solving import solve
 from plumbfit.pipeline.sparse import SPARSE_MOMENT_TERMS
 from plumbfit.pipeline.training import first_pass, train
-from plumbfit.solvers.base import Solution
+from plumbfit.solvers.base import Solution, checked_flag
 from plumbfit.sources.opening import open_arrays
 
 _FORMATS = ["csr", "csc", "coo"]
@@ -37,7 +37,7 @@ def is_wide_sparse(X: Any) -> bool:
 
 def minimum_norm(scatter: Scatter, solution: Solution) -> Array:
     """Of all the parameters that fit as these do, those with the shortest coefficients."""
-    if not solution.dependent:
+    if not solution.dependent or not scatter.terms:  # a wide sparse fit keeps no moments
         return np.array(solution.parameters.high)
     factor, exponent = scatter.factor, scatter.exponent[:-1]
     kept, dependent = factor.kept, np.array(factor.dependent)

@@ -196,7 +196,9 @@ class TotalLeastSquares(Estimator):
 
     _several_targets = False
 
-    def __init__(self, *, x_sd: Any = 1.0, y_sd: float = 1.0, fit_intercept: bool = True) -> None:
+    def __init__(
+        self, *, x_sd: Any = None, y_sd: float | None = None, fit_intercept: bool = True
+    ) -> None:
         self.x_sd, self.y_sd, self.fit_intercept = x_sd, y_sd, fit_intercept
 
     def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:

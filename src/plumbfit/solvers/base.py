@@ -15,7 +15,7 @@ from plumbfit.moments.block import Block, Label
 from plumbfit.moments.compiled import Array
 from plumbfit.moments.extended import Extended
 from plumbfit.moments.scatter import Scatter
-from plumbfit.moments.state import Moments
+from plumbfit.solvers.folds import Folds
 from plumbfit.solvers.history import History
 
 State = TypeVar("State")
@@ -44,7 +44,7 @@ class Problem(NamedTuple):
     rows: Rows
     penalty: Any = None
     positive: bool = False
-    folds: Sequence[Moments] = ()  # for cross-validation
+    folds: Folds = Folds()  # for cross-validation
 
     @property
     def positions(self) -> dict[Label, int]:
@@ -62,6 +62,8 @@ class Solution(NamedTuple):
     history: History | None = None
     curve: Array | None = None  # cross-validation: rows of alpha and mean squared error
     notes: tuple[str, ...] = ()
+    # Orthonormal columns in the coordinates of `covariance`, along which it sees no noise.
+    blind: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,3 +111,9 @@ def checked_count(value: Any, name: str, least: int = 1) -> int:
     ):
         raise InputError(f"{name} must be a whole number from {least} to 2^64, not {value!r}.")
     return int(value)
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, int) and type(value).__name__ != "bool":
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)

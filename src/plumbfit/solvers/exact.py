@@ -34,7 +34,8 @@ class Exact(Method):
             l2 = problem.penalty.strengths(alpha, scatter)[1] if alpha else np.zeros(scatter.terms)
             return Solution(scatter.parameters(scatter.slopes_for(l2)), figures=figures)
         if not figures.get("alpha") and not problem.positive:
-            return Solution(scatter.optimum(), scatter.factor.dependent, "classical", None, figures)
+            dependent = scatter.factor.dependent
+            return Solution(scatter.optimum(), dependent, "classical", figures=figures, curve=curve)
         slopes = penalised_slopes(
             scatter, problem.penalty, figures.get("alpha", 0.0), problem.positive
         )

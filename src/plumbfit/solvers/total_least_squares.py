@@ -23,32 +23,35 @@ _GAP = 1e-13  # relative, between eigenvalues that float64 can still tell apart
 class TotalLeastSquares(Method):
     """Minimise the squared distances from the points to the fitted line or plane.
 
-    Distances are measured in units of each column's noise, 1 by default, so give `x_sd` (a number,
-    or one per term) and `y_sd` when units or precision differ. With one feature, either may be an
-    array or a column's name, for noise per point. Raises `FitError` if the best plane is vertical
-    or not unique.
+    Distances are measured in units of each column's noise, so give both `x_sd` (a number, or one
+    per term) and `y_sd` when units or precision differ. With neither, all are 1. With one feature,
+    either may be an array or a column's name, for noise per point. Raises `FitError` if the best
+    plane is vertical or not unique.
     """
 
     name = "tls"
     title = "Total least squares"
     takes_robust_errors = False
 
-    x_sd: Any = 1.0
-    y_sd: Any = 1.0
+    x_sd: Any = None
+    y_sd: Any = None
 
     def __post_init__(self) -> None:
+        given = {name: _checked_sd(sd, name) for name, sd in vars(self).items() if sd is not None}
+        if len(given) == 1:
+            [(name, sd)] = given.items()
+            if not isinstance(sd, float) or sd:  # beside 0, any other noise gives the same fit
+                other = "y_sd" if name == "x_sd" else "x_sd"
+                raise InputError(
+                    f"{name} is given without {other}, but the fit depends on their ratio. Give "
+                    "both, with 0 for a column that has no noise."
+                )
         for name in "x_sd", "y_sd":
-            given = getattr(self, name)
-            if not isinstance(given, str):
-                try:
-                    sd = np.array(1.0 if given is None else given, float).squeeze()
-                except (TypeError, ValueError):
-                    sd = np.array(np.nan)
-                if sd.ndim > 1 or not (np.isfinite(sd) & (sd >= 0)).all():
-                    raise InputError(
-                        f"{name} must be a number or a list of numbers, finite and not negative."
-                    )
-                object.__setattr__(self, name, sd if sd.ndim else float(sd))
+            object.__setattr__(self, name, given.get(name, 1.0))
+
+    @property
+    def is_orthogonal(self) -> bool:
+        return all(isinstance(sd, float) and sd == 1 for sd in (self.x_sd, self.y_sd))
 
     def per_row(self, one_feature: bool) -> dict[str, Any]:
         varying = {name: sd for name, sd in vars(self).items() if not isinstance(sd, float)}
@@ -58,7 +61,7 @@ class TotalLeastSquares(Method):
 
     def settings(self) -> dict[str, Any]:
         return {
-            name: sd.tolist() if isinstance(sd, np.ndarray) else sd
+            name: sd if isinstance(sd, float | str) else np.asarray(sd, float).tolist()
             for name, sd in vars(self).items()
         }
 
@@ -86,14 +89,35 @@ class TotalLeastSquares(Method):
         labels = problem.scatter.labels[:-1]
         if isinstance(self.x_sd, float):
             sd = np.array([0.0 if isinstance(label, tuple) else self.x_sd for label in labels])
-        elif len(sd := self.x_sd) != len(labels):
+        elif len(sd := np.asarray(self.x_sd, float)) != len(labels):
             raise InputError(
                 f"x_sd has {len(sd):,} values, but there are {len(labels):,} terms: "
                 f"{listed(problem.names)}."
             )
+        index = list(self.x_sd.index) if hasattr(self.x_sd, "iloc") else []
+        if set(index) & set(problem.names) and index != list(problem.names):
+            raise InputError(
+                f"The index of x_sd is {listed(index)}, but the terms are "
+                f"{listed(problem.names)}. Put it in their order."
+            )
         if not (sd.any() or self.y_sd):
             raise InputError("x_sd and y_sd are all zero. Some column must have noise.")
         return np.append(sd, self.y_sd)
+
+
+def _checked_sd(given: Any, name: str) -> Any:
+    """A column's name, a number or an array. A pandas series keeps the index that pairs it."""
+    if isinstance(given, str):
+        return given
+    try:
+        sd = np.array(given, float).squeeze()
+    except (TypeError, ValueError):
+        sd = np.array(np.nan)
+    if sd.ndim > 1 or not (np.isfinite(sd) & (sd >= 0)).all():
+        raise InputError(f"{name} must be a number or a list of numbers, finite and not negative.")
+    if not sd.ndim:
+        return float(sd)
+    return given.squeeze().copy() if hasattr(given, "iloc") else sd
 
 
 def _plane(problem: Problem, sd: Array) -> Solution:

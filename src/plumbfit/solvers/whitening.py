@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -72,11 +73,25 @@ def whitened_products(scatter: Scatter, other: Scatter) -> Array:
     return np.ldexp(products, other.weight_exponent, out=products)
 
 
-def mixture_variances(whitened: Array, covariance: Array | None, variance: float) -> Array:
-    """uᵀCu for each column u. With no `covariance`, C is `variance` times the identity."""
-    weighted = whitened * variance if covariance is None else covariance @ whitened
-    variances: Array = np.maximum(np.einsum("ij,ij->j", whitened, weighted), 0.0)
-    return variances
+class Covariance(NamedTuple):
+    """Of the parameters, in whitened coordinates."""
+
+    noise_variance: float
+    matrix: Array | None  # None for `noise_variance` times the identity
+    blind: Array | None  # see `Solution`
+    from_scores: bool  # so it is zero wherever the residuals happen to be
+
+    def variances(self, whitened: Array) -> Array:
+        """uᵀCu for each column u; NaN if that leaves out some of its noise, or all of it."""
+        lengths: Array = np.einsum("ij,ij->j", whitened, whitened)
+        if self.matrix is None:
+            return lengths * self.noise_variance
+        variances: Array = np.maximum(np.einsum("ij,ij->j", whitened, self.matrix @ whitened), 0.0)
+        if self.from_scores:
+            variances[variances < 1e-13 * self.noise_variance * lengths] = np.nan
+        if self.blind is not None:
+            variances[((self.blind.T @ whitened) ** 2).sum(axis=0) > 1e-6 * lengths] = np.nan
+        return variances
 
 
 def whitened_parameters(scatter: Scatter, mixtures: Extended | None) -> Array:

@@ -31,6 +31,15 @@ class Reading(NamedTuple):
     wary_of_points: bool = False  # the model's own file had decimal commas
     for_prediction: bool = False  # keep every row that could be an observation
 
+    def refuse(self, options: Iterable[str], reason: str) -> None:
+        for option in options:
+            if getattr(self, option) is not None:
+                raise InputError(f"The {option} option is {reason}. Leave it out.")
+
+    def refuse_for_arrays(self) -> None:
+        options = "missing", "encoding", "columns", "sheet", "decimal", "dayfirst"
+        self.refuse(options, "for tables, not arrays")
+
 
 @dataclass
 class Habits:
@@ -63,9 +72,9 @@ class Batch:
             number += f" (line {self.lines[row]:,})"
         return f"{number} of {self.habits.name}"
 
-    def column(self, name: str) -> Column:
+    def column(self, name: str, as_labels: bool = False) -> Column:
         try:
-            return to_column(self.raw[name])
+            return to_column(self.raw[name], as_labels)
         except TypeError as error:
             raise InputError(
                 f"Column {quoted(name)} of {self.habits.name} has the type {error}, which is not "
@@ -82,6 +91,7 @@ class Source:
     """A table that can be read in batches."""
 
     names: Sequence[str]
+    index_names: frozenset[str] = frozenset()  # columns that were a frame's index; a dot skips them
     name = "the table"
     rereadable = True
     in_memory = False

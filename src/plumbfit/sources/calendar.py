@@ -26,6 +26,10 @@ _CLOCK = re.compile(
     r"(?: ?(?P<half>[AP])M)?(?: ?(?:Z|UTC|GMT|(?P<zone>[+-]\d\d):?(?P<zone_minutes>\d\d)?))?$",
     re.I,
 )
+_DURATION = re.compile(
+    r"(?P<sign>-?)(?P<hour>\d{1,6}):(?P<minute>[0-5]\d):(?P<second>[0-5]\d)"
+    r"(?:[.,](?P<fraction>\d{1,9}))?"
+)
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY, _NAME, _YEAR = (
     r"(?P<day>\d\d?)(?:st|nd|rd|th)?",
@@ -77,10 +81,10 @@ def _day_number(year: int, month: int, day: int) -> int | None:
 
 def _nanoseconds(clock: re.Match[str]) -> int:
     hour = int(clock["hour"])
-    if clock["half"]:
-        hour = hour % 12 + 12 * (clock["half"].upper() == "P")
+    if half := clock.groupdict().get("half"):
+        hour = hour % 12 + 12 * (half.upper() == "P")
     minutes = 60 * hour + int(clock["minute"])
-    if zone := clock["zone"]:
+    if zone := clock.groupdict().get("zone"):
         minutes -= 60 * int(zone) + int(zone[0] + (clock["zone_minutes"] or "0"))
     seconds = 60 * minutes + int(clock["second"] or 0)
     return seconds * 10**9 + int((clock["fraction"] or "").ljust(9, "0"))
@@ -91,6 +95,8 @@ def parse_instant(cell: str) -> Instant | None:
     if len(cell) > 80:
         return None
     cell, nanoseconds = unicodedata.normalize("NFKC", cell), 0
+    if duration := _DURATION.fullmatch(cell):
+        return Instant(0, 0, _nanoseconds(duration) * (-1 if duration["sign"] else 1), 3)
     if clock := _CLOCK.search(cell):
         cell, nanoseconds = cell[: clock.start()], _nanoseconds(clock)
         if not cell:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from fractions import Fraction
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 
 from plumbfit.errors import InputError
-from plumbfit.moments.extended import Extended
 from plumbfit.sources.batch import Batch
-from plumbfit.sources.calendar import parse_instant
+from plumbfit.sources.calendar import NANOSECONDS_PER_DAY, parse_instant
 from plumbfit.sources.columns import Numbers, Text
 from plumbfit.sources.names import tidy
 from plumbfit.sources.numerals import PLAIN, UNIT, number_label, parse_numeral
@@ -30,6 +30,7 @@ _DEFAULT_MARKERS = (
 _JUST_A_NUMBER = re.compile(
     r"-?(0|[1-9]\d{0,14})\.0+|-?\d\.\d{17}e[+-]\d+"
 )  # the second, from cell_text
+_CODE = re.compile(r"0\d+")
 
 
 @lru_cache(maxsize=32)
@@ -59,15 +60,20 @@ def present_cells(column: Text, batch: Batch, as_labels: bool = False) -> Text:
     return column.relabelled([None if label in absent else label for label in trimmed])
 
 
-def kind_of(counts: Mapping[str, int]) -> Kind:
-    """What most of these cells are. `counts` gives the rows that hold each distinct one."""
+def kind_of(counts: Mapping[str, int], in_sheet: bool) -> Kind:
+    """What most of these cells are. `counts` gives the rows that hold each distinct one.
+
+    Outside a sheet, numbers have types of their own, so 12 kg and 007 are text on purpose.
+    """
     rows = sum(counts.values())
     numerals = {label: numeral for label in counts if (numeral := parse_numeral(label))}
     # 1a, 2b, 3c and 3G, 4G are labels; 3 kg beside 40 g is a mistake that reading will report.
     units = {numeral.unit for numeral in numerals.values()}
     odd = any(unit[:1].isupper() or not UNIT.fullmatch(unit) for unit in units)
     coded = odd and (len(units) > 2 or len(numerals) <= 12)
-    if coded and not any(" " in label or "." in label for label in numerals):
+    if not in_sheet and any(map(_CODE.fullmatch, numerals)):
+        return "category"
+    if not in_sheet or (coded and not any(" " in label or "." in label for label in numerals)):
         numerals = {label: numeral for label, numeral in numerals.items() if not numeral.unit}
     if 2 * sum(map(counts.__getitem__, numerals)) >= rows or len(numerals) > max(
         len(counts) / 2, 4
@@ -79,7 +85,7 @@ def kind_of(counts: Mapping[str, int]) -> Kind:
 
 def read_labels(batch: Batch, name: str) -> Text:
     """A column as categories, whatever its type."""
-    column = batch.column(name)
+    column = batch.column(name, as_labels=True)
     marked = _marked_numbers(batch.habits.reading.missing)
     if isinstance(column, Numbers):
         column = _distinct(column.without(np.isin(column.values, marked)) if marked else column)
@@ -106,13 +112,19 @@ def _distinct(column: Numbers) -> Text:
         if np.isnan(value):
             labels.append(None)
         elif column.is_time:
-            microseconds = round((Extended.of(value.real) * 864e8 + value.imag * 864e8).high.item())
-            labels.append(np.datetime_as_string(np.datetime64(microseconds, "us"), unit="auto"))
+            labels.append(_time_label(Fraction(value.real) + Fraction(value.imag)))
         elif value.imag and abs(value.real) >= 2**53:
             labels.append(str(int(value.real) + int(value.imag)))
         else:
             labels.append(number_label(value.real))
     return Text(codes, []).relabelled(labels)
+
+
+def _time_label(days: Fraction) -> str:
+    nanoseconds = round(days * NANOSECONDS_PER_DAY)
+    if nanoseconds % 1000:
+        return str(np.datetime64(nanoseconds, "ns"))
+    return str(np.datetime_as_string(np.datetime64(nanoseconds // 1000, "us"), unit="auto"))
 
 
 def read_numbers(batch: Batch, name: str, kind: Kind) -> Numbers:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
 from plumbfit.moments.compiled import Array
 from plumbfit.moments.extended import Extended
+from plumbfit.moments.precision import FLOAT32_PRECISION, FLOAT64_PRECISION
 
-FLOAT64_PRECISION = 2.0**-52
 DURATION = "lengths of time"  # the unit of times that have no date
-_PRECISION_BY_SIZE = {2: 2.0**-10, 4: 2.0**-23}
+_PRECISION_BY_SIZE = {2: 2.0**-10, 4: FLOAT32_PRECISION}
 _TICKS_PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400_000, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
 
@@ -83,11 +85,20 @@ class Text:
 Column = Numbers | Text
 
 
-def to_column(raw: Any) -> Column:
+def to_column(raw: Any, as_labels: bool = False) -> Column:
     """From a NumPy or Arrow array. Raises TypeError for a type that is none of a model's."""
     if isinstance(raw, Numbers | Text):
         return raw
-    return _from_numpy(raw) if isinstance(raw, np.ndarray) else _from_arrow(raw)
+    if isinstance(raw, np.ndarray):
+        return _from_numpy(raw)
+    if as_labels and hasattr(raw.type, "scale"):  # long decimals would merge as floats
+        return to_categories(raw)
+    return _from_arrow(raw)
+
+
+def to_categories(array: Any) -> Text:
+    """From an Arrow array of any type."""
+    return _from_dictionary(_in_one_piece(array).dictionary_encode())
 
 
 def is_usable_in_place(raw: Any) -> bool:
@@ -152,8 +163,27 @@ def _from_numpy(array: Array) -> Column:
     if kind in "UT":
         return Text.of(array.tolist())
     if kind == "O":
+        if (durations := _durations(array)) is not None:
+            return _from_numpy(durations)
         return Text.of(map(cell_text, array))
     raise TypeError(str(array.dtype))
+
+
+def _durations(cells: Array) -> Array | None:
+    """Python's timedelta objects as NumPy's; None if a cell is anything else."""
+    present = (cell for cell in cells if cell_text(cell) is not None)
+    kinds = datetime.timedelta, np.timedelta64
+    if not isinstance(next(present, None), kinds) or not all(isinstance(c, kinds) for c in present):
+        return None
+    return np.array([cell if isinstance(cell, kinds) else None for cell in cells], "m8[us]")
+
+
+def _decimal_text(cell: Decimal) -> str | None:
+    """Spelled as the same float would be, if there is one."""
+    if cell.is_nan() or (abs(cell) < 2**53 and Decimal(repr(float(cell))) == cell):
+        return cell_text(float(cell))
+    whole, _, fraction = f"{cell:f}".partition(".")
+    return f"{whole}.{fraction}".rstrip("0").rstrip(".")
 
 
 def cell_text(cell: Any) -> str | None:
@@ -169,7 +199,11 @@ def cell_text(cell: Any) -> str | None:
         return str(int(cell)) if float(cell).is_integer() else f"{float(cell):.17e}"
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat()
-    if isinstance(cell, datetime.timedelta) and 0 <= cell.days < 4:  # a workbook's [h]:mm:ss
+    if isinstance(cell, Decimal):
+        return _decimal_text(cell)
+    if isinstance(cell, datetime.timedelta):  # a workbook's [h]:mm:ss
+        if cell.days < 0:
+            return f"-{cell_text(-cell)}"
         return f"{24 * cell.days + cell.seconds // 3600}:{str(cell).partition(':')[2]}"
     return str(cell)
 
@@ -190,19 +224,27 @@ def _bits(array: Any, buffer: int) -> Array:
     return bits[skipped:].view(bool)
 
 
+def _in_one_piece(array: Any) -> Any:
+    if not hasattr(array, "chunks"):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
 def _from_arrow(array: Any) -> Column:
     import pyarrow as pa
 
-    if isinstance(array, pa.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    array = _in_one_piece(array)
     kind, types = array.type, pa.types
     if types.is_null(kind):
         return Numbers(np.full(len(array), np.nan))
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        return replace(_from_dictionary(array.dictionary_encode()), categorical=False)
+        return replace(to_categories(array), categorical=False)
     if types.is_dictionary(kind):
         return _from_dictionary(array)
-    if types.is_decimal(kind):  # through text, which rounds correctly
+    if types.is_decimal(kind):
+        with suppress(pa.ArrowInvalid):  # unless it has fractions, or is too long
+            return _from_arrow(array.cast(pa.int64()))
+        # Through text, which rounds correctly.
         return _from_arrow(array.cast(pa.string()).cast(pa.float64()))
     missing = ~_bits(array, 0) if array.null_count else np.zeros(0, bool)
     if types.is_boolean(kind):

@@ -24,6 +24,7 @@ class Several(Source):
         self._first, self._rest, self._open = open_part(parts[0]), parts[1:], open_part
         self.names, self.name = self._first.names, self._first.name
         self.decimal = self._first.decimal
+        self.index_names = self._first.index_names
         self.rereadable = rereadable
 
     def _sources(self) -> Iterator[Source]:
@@ -57,6 +58,7 @@ class Stream(Source):
                 "The iterator gave no tables, so there are no rows. Was it used already?"
             )
         self.names = next((table.names for table in self._held if table.names), ())
+        self.index_names = self._held[0].index_names
 
     def _open(self, number: int, table: Any) -> Any:
         if not is_table(table):
@@ -93,6 +95,7 @@ class Beside(Source):
     def __init__(self, table: Source, arrays: dict[str, Any]) -> None:
         self._table, self._arrays, self.decimal = table, arrays, table.decimal
         self.names = [*(name for name in table.names if name not in arrays), *arrays]
+        self.index_names = table.index_names.difference(arrays)
         self.name, self.rereadable, self.in_memory = table.name, table.rereadable, table.in_memory
 
     def _joined(

@@ -8,7 +8,8 @@ import numpy as np
 
 from plumbfit.errors import InputError
 from plumbfit.sources.batch import Reading
-from plumbfit.sources.memory import MemoryTable, as_array, length_of, library_of, raw_column
+from plumbfit.sources.libraries import library_of
+from plumbfit.sources.memory import MemoryTable, as_array, length_of, raw_column
 from plumbfit.words import quoted
 
 FEATURES, TARGETS = "X", "y"

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from plumbfit.errors import InputError
 from plumbfit.moments.compiled import Array
+from plumbfit.sources.alignment import check_alignment
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Habits, Reading, Source, Wanted
 from plumbfit.sources.columns import Text, cell_text, unwrapped
+from plumbfit.sources.libraries import library_of
 from plumbfit.sources.names import find_columns, tidy
+from plumbfit.sources.pandas_schema import PandasSchema
 from plumbfit.words import quoted
 
 _SMALLEST_SLAB, _LARGEST_SLAB = 2**17, 2**20  # numbers
@@ -28,17 +30,6 @@ def slab_rows(rows: int, width: int) -> int:
         return max(rows, 1)
     slabs = 2 * -(-rows // (2 * most))
     return -(-rows // slabs)
-
-
-def library_of(value: object) -> str:
-    """The package that defines a value's type, or the type that it extends."""
-    return _library_of_type(cast(Any, type(value)))
-
-
-@lru_cache(maxsize=256)
-def _library_of_type(value_type: Any) -> str:
-    packages = (kind.__module__.partition(".")[0] for kind in value_type.__mro__)
-    return next((p for p in packages if p in {"pandas", "polars", "pyarrow", "dask", "scipy"}), "")
 
 
 def _sliced(raw: Any, start: int, stop: int) -> Any:
@@ -186,34 +177,33 @@ def memory_table(data: Any, reading: Reading) -> MemoryTable:
     if isinstance(data, np.ndarray):
         data = {name: data[name] for name in data.dtype.names or ()}
     elif library and len(getattr(data, "shape", (0,))) == 1:
-        data = {getattr(data, "name", None) or "x": data}
+        name = getattr(data, "name", None)
+        data = {"x" if name in (None, "") else name: data}
     if isinstance(data, Mapping):
         return _from_mapping(data, reading)
-    labels = data.column_names if library == "pyarrow" else list(data.columns)
-
+    if library == "pyarrow":
+        return _from_arrow_table(data, reading)
+    labels = list(data.columns)
     unique = len(set(labels)) == len(labels)
 
     def fetch(position: int) -> Any:
         if library == "pandas":
             return _from_pandas(data[labels[position]] if unique else data.iloc[:, position])
-        return unwrapped(
-            data.column(position)
-            if library == "pyarrow"
-            else _from_polars(data.to_series(position))
-        )
+        return unwrapped(_from_polars(data.to_series(position)))
 
     return MemoryTable([tidy(str(label)) for label in labels], fetch, len(data), reading)
 
 
-def check_alignment(parts: Iterable[Any]) -> None:
-    """Rows are paired by position, so pandas objects must agree on which row is which."""
-    labelled = [p.index for p in parts if library_of(p) == "pandas" and hasattr(p, "iloc")]
-    if any(len(index) == len(labelled[0]) and not index.equals(labelled[0]) for index in labelled):
-        raise InputError(
-            "The pandas objects have different indexes, or the same in another order, so their "
-            "rows may not belong together. Align them first or, to pair by position, use "
-            ".to_numpy()."
-        )
+def _from_arrow_table(data: Any, reading: Reading) -> MemoryTable:
+    schema = PandasSchema(data.schema)
+
+    def fetch(position: int) -> Any:
+        column = schema.restored(data.schema.names[position], data.column(position))
+        return unwrapped(column) if library_of(column) == "pyarrow" else column
+
+    table = MemoryTable([tidy(name) for name in data.schema.names], fetch, len(data), reading)
+    table.index_names = schema.index_names
+    return table
 
 
 def _from_mapping(data: Mapping[Any, Any], reading: Reading) -> MemoryTable:

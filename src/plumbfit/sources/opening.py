@@ -14,10 +14,13 @@ from plumbfit.errors import InputError
 from plumbfit.sources.batch import Reading, Source
 from plumbfit.sources.files import find_files, is_path, signature
 from plumbfit.sources.joined import Beside, Several, Stream
+from plumbfit.sources.libraries import library_of
 from plumbfit.sources.matrix import Matrices, feature_matrix, target_array
-from plumbfit.sources.memory import is_table, library_of, memory_table, raw_column
+from plumbfit.sources.memory import is_table, memory_table, raw_column
 
 PARQUET_EXTENSIONS = {".parquet", ".pq", ".parq"}
+_WORKBOOK_EXTENSIONS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_FOR_WORKBOOKS = "for workbooks, such as .xlsx files"
 
 
 @dataclass(frozen=True)
@@ -39,15 +42,24 @@ def _refuse_column_names(reading: Reading) -> None:
         )
 
 
+def _extension(path: str) -> str:
+    return os.path.splitext(path)[1].lower()
+
+
+def _refuse_encoding(reading: Reading, paths: list[str]) -> None:
+    """Unless one of the paths is a text file."""
+    if set(map(_extension, paths)) <= PARQUET_EXTENSIONS | _WORKBOOK_EXTENSIONS:
+        reading.refuse(["encoding"], "for text files, such as .csv files")
+
+
 def open_file(found: tuple[str, tuple[int, ...] | None], reading: Reading) -> Source:
     """Open a path, given with the signature that it had when it was found."""
-    extension = os.path.splitext(found[0])[1].lower()
-    if extension in {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}:
+    extension = _extension(found[0])
+    if extension in _WORKBOOK_EXTENSIONS:
         from plumbfit.sources.workbook import Workbook
 
         return Workbook(*found, reading)
-    if reading.sheet is not None:
-        raise InputError("The sheet option is for workbooks, such as .xlsx files.")
+    reading.refuse(["sheet"], _FOR_WORKBOOKS)
     if extension in PARQUET_EXTENSIONS:
         from plumbfit.sources.parquet import ParquetFile
 
@@ -78,15 +90,19 @@ def open_table(data: Any, reading: Reading) -> Source | None:
     if isinstance(data, OnCluster):
         from plumbfit.sources.partitioned import RemoteFiles
 
+        _refuse_encoding(reading, find_files(data.patterns))
         return RemoteFiles(data.patterns, partial(open_file, reading=reading))
     if not paths_in(data):
         _refuse_column_names(reading)
+        _refuse_encoding(reading, [])
+        reading.refuse(["sheet"], _FOR_WORKBOOKS)
     if hasattr(data, "map_partitions"):
         from plumbfit.sources.partitioned import DaskFrame
 
         return DaskFrame(data, reading)
     if paths := paths_in(data):
         files = [(path, signature(path)) for path in find_files(paths)]
+        _refuse_encoding(reading, [path for path, _ in files])
         if len(files) == 1:
             return open_file(files[0], reading)
         return Several(files, partial(open_file, reading=reading), all(seen for _, seen in files))

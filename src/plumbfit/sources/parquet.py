@@ -9,10 +9,11 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from plumbfit.moments.threads import ordered_map
+from plumbfit.moments.threads import ordered_map, thread_count
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Habits, Reading, Wanted
 from plumbfit.sources.files import File
 from plumbfit.sources.names import find_columns, tidy
+from plumbfit.sources.pandas_schema import PandasSchema
 
 _BATCH_NUMBERS = 2**20
 _LARGEST_GROUP = 4 * _BATCH_NUMBERS  # numbers in a row group that is decoded whole
@@ -24,12 +25,21 @@ class ParquetFile(File):
         with self.reading(pa.ArrowException), self._open(None) as file:
             self._metadata, self._schema = file.metadata, file.schema_arrow
         self.names = [tidy(name) for name in self._schema.names]
+        self._pandas = PandasSchema(self._schema)
+        self.index_names = self._pandas.index_names
         self._habits = Habits(reading, self.name, reread=self.batches)
 
     def _open(self, metadata: Any) -> Any:
         # A file object rather than a path, which Arrow would take for an address or a partition.
         source = pa.OSFile(self.path)
-        return parquet.ParquetFile(source, metadata=metadata, pre_buffer=False, buffer_size=2**20)
+        return parquet.ParquetFile(
+            source,
+            metadata=metadata,
+            pre_buffer=False,
+            buffer_size=2**20,
+            coerce_int96_timestamp_unit="us",  # nanoseconds wrap around outside 1677 to 2262
+            page_checksum_verification=True,
+        )
 
     def _group(self, columns: list[str], number: int) -> Any:
         with self._open(self._metadata) as file:
@@ -46,7 +56,9 @@ class ParquetFile(File):
         else:
             with self._open(self._metadata) as file:
                 yield from file.iter_batches(
-                    rows or max(_BATCH_NUMBERS // width, 2 * width), columns=columns
+                    rows or max(_BATCH_NUMBERS // width, 2 * width),
+                    columns=columns,
+                    use_threads=pa.cpu_count() <= thread_count(),
                 )
 
     def _batches(self, wanted: Wanted, rows: int | None) -> Iterator[Batch]:
@@ -55,7 +67,10 @@ class ParquetFile(File):
         offset = 0
         with self.reading(pa.ArrowException):
             for table in self._tables(list(dict.fromkeys(stored.values())), rows):
-                raw = {name: table.column(column) for name, column in stored.items()}
+                raw = {
+                    name: self._pandas.restored(column, table.column(column))
+                    for name, column in stored.items()
+                }
                 yield Batch(raw, table.num_rows, self._habits, offset, first_row_number=1)
                 offset += table.num_rows
                 self.report(offset / max(self._metadata.num_rows, 1))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import dask
@@ -12,10 +13,13 @@ import numpy as np
 
 from plumbfit.errors import InputError
 from plumbfit.moments.threads import one_thread
+from plumbfit.sources.alignment import check_dask_alignment
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Reading, Source, State, Wanted, first_batches
 from plumbfit.sources.files import find_files, portable_signature
+from plumbfit.sources.joined import Beside
+from plumbfit.sources.libraries import library_of
 from plumbfit.sources.matrix import FEATURES, TARGETS, Matrices, feature_matrix, target_array
-from plumbfit.sources.memory import library_of, memory_table
+from plumbfit.sources.memory import memory_table, raw_column
 from plumbfit.sources.names import find_columns, tidy
 
 _FAN_IN = 8
@@ -102,32 +106,61 @@ class Partitioned(Source):
         return state
 
 
-def _open_frame(reading: Reading, frame: Any, number: int) -> Source:
+def _open_frame(reading: Reading, names: Sequence[str], part: Sequence[Any], number: int) -> Source:
+    frame, *blocks = part
     table = memory_table(frame, reading)
     table.name = f"partition {number}"
-    return table
+    arrays = {name: raw_column(block, name) for name, block in zip(names, blocks, strict=True)}
+    return Beside(table, arrays) if arrays else table
+
+
+def _check_beside(frame: Any, values: Any, name: str) -> None:
+    if library_of(values) != "dask":
+        raise InputError(
+            "Beside a Dask data frame, give a column's name or a Dask series, not an array."
+        )
+    if hasattr(values, "map_partitions"):
+        check_dask_alignment(frame, values, name)
+    elif values.numblocks[0] != frame.npartitions:
+        raise InputError(
+            f"The Dask array for {name.strip('<>')} has {values.numblocks[0]:,} chunks, but the "
+            f"frame has {frame.npartitions:,} partitions. Give it one chunk for each."
+        )
 
 
 class DaskFrame(Partitioned):
-    def __init__(self, frame: Any, reading: Reading) -> None:
+    """Series beside it join it by index. Arrays have none, so each chunk must fit a partition."""
+
+    def __init__(self, frame: Any, reading: Reading, arrays: dict[str, Any] | None = None) -> None:
         self.frame = frame if frame.ndim == 2 else frame.to_frame()
-        self.names = [tidy(str(name)) for name in self.frame.columns]
-        self.meta, self.opener = self.frame._meta, partial(_open_frame, reading)
         self._reading = reading
+        self._arrays = arrays or {}
+        self._own_names = [tidy(str(name)) for name in self.frame.columns]
+        self.names = [
+            *(name for name in self._own_names if name not in self._arrays),
+            *self._arrays,
+        ]
+        self.meta = None if self._arrays else [self.frame._meta]
+        self.opener = partial(_open_frame, reading, list(self._arrays))
 
     def with_columns(self, arrays: dict[str, Any]) -> DaskFrame:
-        if not all(library_of(values) == "dask" for values in arrays.values()):
-            raise InputError(
-                "Beside a Dask data frame, give a column's name or a Dask series, not an array."
-            )
-        return DaskFrame(self.frame.assign(**arrays), self._reading)
+        for name, values in arrays.items():
+            _check_beside(self.frame, values, name)
+        series = {name: v for name, v in arrays.items() if hasattr(v, "map_partitions")}
+        plain = {name: whole_rows(v) for name, v in arrays.items() if name not in series}
+        frame = self.frame.assign(**series) if series else self.frame
+        return DaskFrame(frame, self._reading, self._arrays | plain)
 
     def selected(self, wanted: Wanted) -> Any:
-        positions = sorted(set(find_columns(self.names, wanted, self.name).values()))
+        own = [name for name in wanted if name not in self._arrays]
+        positions = sorted(set(find_columns(self._own_names, own, self.name).values()))
         return self.frame[[self.frame.columns[position] for position in positions]]
 
     def parts(self, wanted: Wanted) -> list[Any]:
-        return list(self.selected(wanted).to_delayed())
+        blocks = (array.to_delayed().ravel() for array in self._arrays.values())
+        return [
+            list(part) for part in zip(self.selected(wanted).to_delayed(), *blocks, strict=True)
+        ]
 
 
 def _open_arrays(names: Sequence[str], blocks: Sequence[Any], number: int) -> Source:
@@ -146,6 +179,24 @@ def whole_rows(array: Any) -> Any:
     return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
 
 
+def _chunked_like(features: Any, values: Any, name: str) -> Any:
+    """Chunks of unknown size are compared when they are opened."""
+    import dask.array as da
+
+    array = whole_rows(
+        values.to_dask_array() if hasattr(values, "to_dask_array") else da.asarray(values)
+    )
+    known = not np.isnan(array.shape[0] + features.shape[0])
+    if known and array.shape[0] == features.shape[0]:
+        return array.rechunk({0: features.chunks[0]})
+    if known or array.numblocks[0] != features.numblocks[0]:
+        raise InputError(
+            f"X has {features.shape[0]:,} rows, but the length of {name.strip('<>')} is "
+            f"{array.shape[0]:,}. Give one value for each row, in chunks of known size."
+        )
+    return array
+
+
 class DaskArrays(Partitioned):
     def __init__(self, features: Any, targets: Any, beside: dict[str, Any]) -> None:
         import dask.array as da
@@ -154,18 +205,7 @@ class DaskArrays(Partitioned):
         self.width = features.shape[1] if features.ndim == 2 else 1
         self._arrays = {FEATURES: features}
         for name, values in {TARGETS: targets, **beside}.items():
-            array = whole_rows(
-                values.to_dask_array() if hasattr(values, "to_dask_array") else da.asarray(values)
-            )
-            known = not np.isnan(array.shape[0] + features.shape[0])
-            if known and array.shape[0] == features.shape[0]:
-                array = array.rechunk({0: features.chunks[0]})
-            elif known or array.numblocks[0] != features.numblocks[0]:
-                raise InputError(
-                    f"X has {features.shape[0]:,} rows, but the length of {name.strip('<>')} is "
-                    f"{array.shape[0]:,}. Give one value for each row, in chunks of known size."
-                )
-            self._arrays[name] = array
+            self._arrays[name] = _chunked_like(features, values, name)
         self.names = list(self._arrays)
         self.opener = partial(_open_arrays, self.names)
 
@@ -182,8 +222,9 @@ def _open_file(open_file: Callable[[Any], Source], files: list[Any], _: Any, num
     return open_file(files[number])
 
 
-def _column_names(opener: Opener) -> Sequence[str]:
-    return opener(None, 0).names
+def _column_names(opener: Opener) -> tuple[Sequence[str], frozenset[str]]:
+    first = opener(None, 0)
+    return first.names, first.index_names
 
 
 class RemoteFiles(Partitioned):
@@ -195,23 +236,46 @@ class RemoteFiles(Partitioned):
             raise InputError("Workers cannot read standard input or a pipe. Give them files.")
         self._count, self.name = len(files), files[0][0]
         self.opener = partial(_open_file, open_file, files)
-        self.names = _task(_column_names, [self.opener], []).compute()
+        self.names, self.index_names = _task(_column_names, [self.opener], []).compute()
 
     def parts(self, wanted: Wanted) -> list[Any]:
         return [None] * self._count
 
 
-def map_rows(data: Any, function: Callable[[Any], Any]) -> Any:
-    """Lazily apply a function from rows to one float each. Gives a Dask array or series."""
+RowFunction = Callable[[Any, dict[str, Any]], Any]  # of rows and the arrays beside them
+
+
+def map_rows(data: Any, arrays: dict[str, Any], function: RowFunction) -> Any:
+    """Lazily apply a function that gives one float for each row. Gives a Dask array or series."""
     if hasattr(data, "map_partitions"):
-        return data.map_partitions(_Opaque(_as_series, function), meta=("prediction", "f8"))
-    array = whole_rows(data)
-    return array.map_blocks(
-        _Opaque(function), drop_axis=list(range(1, array.ndim)), dtype=float, meta=np.zeros(0)
+        if arrays:
+            if not all(hasattr(values, "map_partitions") for values in arrays.values()):
+                raise InputError("Beside a Dask data frame, give a column's name or a Dask series.")
+            data = DaskFrame(data, Reading()).with_columns(arrays).frame
+        work = _Opaque(_map_partition, function, list(arrays))
+        return data.map_partitions(work, meta=("prediction", "f8"))
+    import dask.array as da
+
+    features = whole_rows(data)
+    operands = [features, *(_chunked_like(features, v, name) for name, v in arrays.items())]
+    axes = ["i" + "jk"[number > 0] * (a.ndim - 1) for number, a in enumerate(operands)]
+    return da.blockwise(
+        _Opaque(_map_block, function, list(arrays)),
+        "i",
+        *chain.from_iterable(zip(operands, axes, strict=True)),
+        concatenate=True,
+        align_arrays=False,
+        meta=np.zeros(0),
     )
 
 
-def _as_series(function: Callable[[Any], Any], frame: Any) -> Any:
+def _map_block(function: RowFunction, names: list[str], rows: Any, *beside: Any) -> Any:
+    return function(rows, dict(zip(names, beside, strict=True)))
+
+
+def _map_partition(function: RowFunction, names: list[str], frame: Any) -> Any:
     import pandas as pd
 
-    return pd.Series(function(frame), frame.index, name="prediction")
+    beside = {name: frame[name] for name in names}
+    rows = frame.drop(columns=names) if names else frame
+    return pd.Series(function(rows, beside), frame.index, name="prediction")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from plumbfit.errors import InputError
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Reading, Wanted
@@ -40,12 +40,15 @@ class Workbook(Sheet):
         self.settle(layout, reading, delimiter="")
 
     def _sheet(self, book: Any, reading: Reading) -> tuple[str, list[list[Any]]]:
-        """The sheet that was asked for, or else the first that best holds the names in use."""
+        """The sheet that was asked for, or else the visible one that best holds the names used."""
         titles, wanted = book.sheet_names, reading.sheet
-        if isinstance(wanted, int):
+        if wanted is None:
+            sheets = book.sheets_metadata
+            chosen = [s.name for s in sheets if s.visible == SheetVisibleEnum.Visible] or titles
+        elif isinstance(wanted, int):
             chosen = titles[wanted:][:1]
         else:
-            chosen = [title for title in titles if wanted is None or loose(title) == loose(wanted)]
+            chosen = [title for title in titles if loose(title) == loose(wanted)]
         if not chosen:
             raise InputError(
                 f"{self.name} has no sheet {quoted(wanted)}. Its sheets are {listed(titles)}."

@@ -1,0 +1,121 @@
+"""Which new rows lie outside the span of the fitted ones.
+
+Where terms depend on each other, many sets of coefficients fit equally well. They agree on a new
+row only if it keeps the same dependence.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import numpy as np
+
+from plumbfit.moments.block import Block, Label
+from plumbfit.moments.compiled import Array
+from plumbfit.moments.rowwise import combine
+from plumbfit.moments.scatter import Scatter
+from plumbfit.pipeline.fitted import Fitted
+
+_SLACK = 1e-6  # of a term's spread; a smaller departure changes no prediction that matters
+_NUMBERS_AT_ONCE = 2**20
+
+
+class Span(Protocol):
+    def outside(self, block: Block) -> Array:
+        """The positions of the rows that lie outside."""
+
+    def broken_term(self, row: Block) -> int:
+        """For one such row: a term whose dependence it breaks."""
+
+
+def span_of(fitted: Fitted, index: Mapping[Label, int]) -> Span | None:
+    """None if every row can be predicted. A penalty picks one set of coefficients by itself."""
+    if fitted.solution.figures.get("alpha") or not fitted.redundant_terms:
+        return None
+    if fitted.has_moments:
+        return _Relations(fitted.scatter, index)
+    return _EmptyColumns(fitted.redundant_terms, index)
+
+
+class _Relations:
+    """Each dependent term less its regression on the others, which is 0 on the fitted rows."""
+
+    def __init__(self, scatter: Scatter, index: Mapping[Label, int]) -> None:
+        factor = scatter.factor
+        self._index = index
+        self._terms = factor.dependent
+        self._origin = scatter.origin[:-1]
+        self._exponent = scatter.exponent[:-1]
+        self._mean = (scatter.mean[:-1] - np.ldexp(self._origin, -self._exponent)).high
+        self._whitener = factor.whitener()
+        self._relations = -np.array([factor.regression(term).high for term in self._terms])
+        self._relations[np.arange(len(self._terms)), self._terms] = 1.0
+        self._rounding = np.array([scatter.rounding(term) for term in self._terms])
+        # One fitted row may hold all of the rounding, and must still be predicted.
+        mean_weight = scatter.weight / scatter.moments.rows
+        spread = np.sqrt(scatter.diagonal[:-1] / scatter.weight)
+        self._tolerance = 4 * self._rounding / np.sqrt(mean_weight)
+        self._tolerance += _SLACK * np.abs(self._relations) @ spread
+        shares = np.random.default_rng(0).uniform(1, 2, len(self._terms))
+        self._screen = shares / np.maximum(self._tolerance, 1e-100) @ self._relations
+
+    def _suspects(self, block: Block) -> Array:
+        """One random mixture of the relations clears most rows at the cost of a prediction."""
+        positions = block.positions(self._index)
+        shifts, left = block.spread(self._origin, positions)
+        factors = np.ldexp(self._screen, -self._exponent)
+        level = -self._screen @ self._mean - factors @ left
+        departures = np.empty(block.rows)
+        combine(block, shifts, np.append(factors, 0.0)[positions], level, departures)
+        return np.flatnonzero(~(np.abs(departures) < 0.5))
+
+    def _broken(self, block: Block) -> Array:
+        """Whether each relation fails on each row: (relations, rows)."""
+        exponent = self._exponent[:, None]
+        shifted = np.ldexp(block.matrix(self._index, self._origin), -exponent)
+        centred = shifted - self._mean[:, None]
+        precision = np.zeros(len(self._origin) + 1)
+        precision[block.positions(self._index)] = block.precision
+        sizes = np.abs(shifted + np.ldexp(self._origin[:, None], -exponent))
+        slack = _SLACK * np.abs(centred) + precision[:-1, None] * sizes
+        # Rounding made the relations themselves uncertain, and more so far from the fitted rows.
+        distance = np.linalg.norm(self._whitener @ centred, axis=0)
+        tolerance = self._tolerance[:, None] + np.abs(self._relations) @ slack
+        tolerance += np.outer(self._rounding, distance)
+        broken: Array = np.abs(self._relations @ centred) > tolerance
+        return broken
+
+    def outside(self, block: Block) -> Array:
+        with np.errstate(all="ignore"):
+            suspects = self._suspects(block)
+            if not suspects.size:
+                return suspects
+            chunks = np.array_split(
+                suspects, len(suspects) * len(self._mean) // _NUMBERS_AT_ONCE + 1
+            )
+            return np.concatenate(
+                [rows[self._broken(block.take(rows)).any(axis=0)] for rows in chunks]
+            )
+
+    def broken_term(self, row: Block) -> int:
+        return self._terms[int(np.argmax(self._broken(row)))]
+
+
+class _EmptyColumns:
+    """A wide sparse fit knows only of the columns that were always zero."""
+
+    def __init__(self, terms: tuple[int, ...], index: Mapping[Label, int]) -> None:
+        self._index = index
+        self._shares = np.zeros(len(index) + 1)
+        self._shares[list(terms)] = np.random.default_rng(0).uniform(1, 2, len(terms))
+
+    def outside(self, block: Block) -> Array:
+        departures = np.empty(block.rows)
+        shares = self._shares[block.positions(self._index)]
+        combine(block, np.zeros(block.dense_width), shares, 0.0, departures)
+        return np.flatnonzero(departures)
+
+    def broken_term(self, row: Block) -> int:
+        values = row.matrix(self._index, np.zeros(len(self._index)))[:, 0]
+        return int(np.flatnonzero(values * self._shares[:-1])[0])

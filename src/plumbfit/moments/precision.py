@@ -1,0 +1,73 @@
+"""The precision that values really have, which may differ from that of the type that holds them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numba import types
+
+from plumbfit.moments import vectors as v
+from plumbfit.moments.compiled import Array, helper, kernel
+
+FLOAT64_PRECISION = 2.0**-52
+FLOAT32_PRECISION = 2.0**-23
+
+# The digits that values use. Those of a column are the most that any of its values uses.
+SHORT = 0.0  # whole numbers, halves and the like, which a float32 holds without rounding
+SINGLE = 1.0  # fractions that fill a float32, and so were rounded to one
+DOUBLE = 2.0  # more than a float32 holds
+
+_BEYOND_FLOAT32 = 2**29 - 1  # bits of a float64's significand
+_LAST_OF_FLOAT32 = 7 << 29
+
+_read_bits = v.instruction(types.int64, types.intp)(
+    lambda builder, at: v.emit_load(builder, at, v.I64)
+)
+
+
+@helper
+def digits_used(column: int, count: int) -> float:
+    """Of `count` float64 values at the address `column`."""
+    bits_of_all = 0
+    bits_of_fractions = 0
+    for r in range(count):
+        value = v.read(column + 8 * r)
+        bits = _read_bits(column + 8 * r)
+        bits_of_all |= bits
+        bits_of_fractions |= bits if value != np.floor(value) else 0
+    if bits_of_all & _BEYOND_FLOAT32:
+        return DOUBLE
+    return SINGLE if bits_of_fractions & _LAST_OF_FLOAT32 else SHORT
+
+
+@helper
+def true_precision(of_type: float, digits: float, exponent: float) -> float:
+    """The relative rounding of values that use these `digits`, and lie below 2^exponent."""
+    if digits == SINGLE and of_type == FLOAT64_PRECISION:
+        return FLOAT32_PRECISION
+    if digits == SHORT and of_type == FLOAT32_PRECISION and exponent <= 24:
+        return FLOAT64_PRECISION
+    return of_type
+
+
+@kernel
+def _measure(values: Array, of_type: float) -> float:
+    start = np.int64(values.ctypes.data)
+    digits = SHORT
+    peak = 0.0
+    for first in range(0, len(values), 256):
+        count = min(256, len(values) - first)
+        digits = max(digits, digits_used(start + 8 * first, count))  # type: ignore[arg-type]
+        if digits == DOUBLE:
+            break
+        for r in range(first, first + count):
+            peak = max(peak, abs(values[r]))
+    return true_precision(of_type, digits, math.frexp(peak)[1])
+
+
+def measured_precision(values: Array, of_type: float) -> float:
+    """For a column that is about to pass through arithmetic, which would hide its rounding."""
+    if not of_type:
+        return 0.0
+    return _measure(np.require(values, np.float64, ["C", "W"]), of_type)

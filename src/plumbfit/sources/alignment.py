@@ -1,0 +1,62 @@
+"""Making sure that columns which are passed side by side belong to the same rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from plumbfit.errors import InputError
+from plumbfit.sources.libraries import library_of
+
+
+def _has_index(part: Any) -> bool:
+    return library_of(part) == "pandas" and hasattr(part, "iloc")
+
+
+def _indexes(parts: Iterable[Any]) -> Iterator[Any]:
+    for part in parts:
+        if _has_index(part):
+            yield part.index
+        elif isinstance(part, Mapping):
+            yield from _indexes(part.values())
+        elif isinstance(part, list | tuple) and part and all(map(_is_frame, part)):
+            yield part[0].index.append([frame.index for frame in part[1:]])
+
+
+def _is_frame(part: Any) -> bool:
+    return _has_index(part) and part.ndim == 2
+
+
+def check_alignment(parts: Iterable[Any]) -> None:
+    """Rows are paired by position, so pandas objects must agree on which row is which."""
+    indexes = list(_indexes(parts))
+    if any(len(index) == len(indexes[0]) and not index.equals(indexes[0]) for index in indexes):
+        raise InputError(
+            "The pandas objects have different indexes, or the same in another order, so their "
+            "rows may not belong together. Align them first or, to pair by position, use "
+            ".to_numpy()."
+        )
+
+
+def collected(column: Any, beside: Any) -> Any:
+    """A lazy column in memory, where its index can be checked, unless it is `beside` Dask data."""
+    library = library_of(column)
+    if library == "polars" and hasattr(column, "collect"):
+        return column.collect()
+    if library == "dask" and library_of(beside) != "dask":
+        return column.compute()
+    return column
+
+
+def check_dask_alignment(frame: Any, series: Any, name: str) -> None:
+    """Dask matches indexes across partitions only if it knows their divisions."""
+    from dask.dataframe.dask_expr._expr import are_co_aligned
+
+    both_known = frame.known_divisions and series.known_divisions
+    both_whole = frame.npartitions == series.npartitions == 1
+    if not (both_known or both_whole or are_co_aligned(frame.expr, series.expr)):
+        raise InputError(
+            f"The Dask series for {name.strip('<>')} is partitioned apart from the frame, and "
+            "their divisions are unknown, so their rows cannot be aligned. Keep it as a column of "
+            "the frame and give its name, or set the same index on both."
+        )
