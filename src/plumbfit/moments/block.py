@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,6 +108,12 @@ class Block:
             weights=None if self.weights is None else self.weights[rows],
             extras={role: values[rows] for role, values in self.extras.items()},
         )
+
+    def column(self, label: Label) -> Array:
+        """The first dense column with this label, in place."""
+        columns = (c for array in self.dense for c in np.atleast_2d(array.T))
+        column: Array = next(islice(columns, self.labels.index(label), None))
+        return column
 
     def positions(self, index: Mapping[Label, int]) -> Array:
         """Where each column belongs in `index`; -1 if nowhere."""

@@ -147,7 +147,7 @@ def _dense_sums(
                     if choosing:
                         frame[ORIGIN, j] = _choose_origin(column, count)
                     if frame[DIGITS, j] != DOUBLE:
-                        frame[DIGITS, j] = max(frame[DIGITS, j], digits_used(column, count))
+                        frame[DIGITS, j] = digits_used(column, count, frame[DIGITS, j])
                     for r in range(count, length // 8):  # padding, which the shift turns to zero
                         v.write(column + 8 * r, frame[ORIGIN, j])
                 squares, peak = _prepare(
@@ -206,7 +206,7 @@ def _sparse_sums(
             return False
         j = width + columns[k]
         scales[j] = max(scales[j], abs(values[k]))
-        frame[DIGITS, j] = max(frame[DIGITS, j], digits_used(address(values) + 8 * k, 1))
+        frame[DIGITS, j] = digits_used(address(values) + 8 * k, 1, frame[DIGITS, j])
     for j in range(full_width):
         if j >= width:
             frame[EXPONENT, j] = _exponent(scales[j])

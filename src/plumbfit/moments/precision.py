@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from plumbfit.moments import vectors as v
 from plumbfit.moments.compiled import Array, helper, kernel
+from plumbfit.moments.vectors import LANES
 
 FLOAT64_PRECISION = 2.0**-52
 FLOAT32_PRECISION = 2.0**-23
@@ -26,19 +31,32 @@ _read_bits = v.instruction(types.int64, types.intp)(
 )
 
 
+@v.instruction(types.int64, types.intp, types.intp)
+def _union_of_bits(builder: Any, start: Any, vectors: Any) -> Any:
+    """The bits that are set in any number of that many vectors."""
+    kind = ir.VectorType(v.I64, LANES)
+    union = cgutils.alloca_once_value(builder, kind(None))
+    with cgutils.for_range(builder, vectors) as loop:
+        at = builder.add(start, builder.mul(loop.index, v.I64(8 * LANES)))
+        builder.store(builder.or_(builder.load(union), v.emit_load(builder, at, kind)), union)
+    lanes = builder.load(union)
+    return reduce(builder.or_, (builder.extract_element(lanes, v.I32(i)) for i in range(LANES)))
+
+
 @helper
-def digits_used(column: int, count: int) -> float:
-    """Of `count` float64 values at the address `column`."""
-    bits_of_all = 0
-    bits_of_fractions = 0
-    for r in range(count):
-        value = v.read(column + 8 * r)
-        bits = _read_bits(column + 8 * r)
-        bits_of_all |= bits
-        bits_of_fractions |= bits if value != np.floor(value) else 0
-    if bits_of_all & _BEYOND_FLOAT32:
+def digits_used(column: int, count: int, so_far: float) -> float:
+    """The most among `so_far` and `count` float64 values at the address `column`."""
+    bits = _union_of_bits(column, count // LANES)
+    for r in range(count - count % LANES, count):
+        bits |= _read_bits(column + 8 * r)
+    if bits & _BEYOND_FLOAT32:
         return DOUBLE
-    return SINGLE if bits_of_fractions & _LAST_OF_FLOAT32 else SHORT
+    if so_far == SHORT and bits & _LAST_OF_FLOAT32:
+        for r in range(count):
+            value = v.read(column + 8 * r)
+            if value != np.floor(value) and _read_bits(column + 8 * r) & _LAST_OF_FLOAT32:
+                return SINGLE
+    return so_far
 
 
 @helper
@@ -58,7 +76,7 @@ def _measure(values: Array, of_type: float) -> float:
     peak = 0.0
     for first in range(0, len(values), 256):
         count = min(256, len(values) - first)
-        digits = max(digits, digits_used(start + 8 * first, count))  # type: ignore[arg-type]
+        digits = digits_used(start + 8 * first, count, digits)  # type: ignore[arg-type]
         if digits == DOUBLE:
             break
         for r in range(first, first + count):

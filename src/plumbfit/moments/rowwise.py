@@ -152,21 +152,12 @@ def residual_products(block: Block, mixture: Array) -> Extended:
 
 
 @helper
-def _scrambled(bits: np.uint64, salt: np.uint64) -> np.uint64:
+def scrambled(bits: np.uint64, salt: np.uint64) -> np.uint64:
     """SplitMix64's finaliser. A zero adds nothing, so sparse and dense storage hash alike."""
     mixed = bits + salt
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return mixed ^ (mixed >> np.uint64(31)) if bits << np.uint64(1) else np.uint64(0)
-
-
-@kernel
-def scramble(codes: Array) -> Array:
-    """A hash of each whole number."""
-    hashes = np.zeros(len(codes), np.uint64)
-    for r in range(len(codes)):
-        hashes[r] = _scrambled(np.uint64(codes[r]), np.uint64(0x9E3779B97F4A7C15))
-    return hashes
 
 
 @kernel
@@ -191,10 +182,10 @@ def _hash(
             for at in range(0, 8 * ROWS, 64):
                 v.prefetch(ahead[j] + at)
             for r in range(len(hashes)):
-                hashes[r] += _scrambled(column[r], salt)
+                hashes[r] += scrambled(column[r], salt)
     for row in range(len(starts) - 1):
         for k in range(starts[row], starts[row + 1]):
-            out[row] += _scrambled(values[k], salts[width + columns[k]])
+            out[row] += scrambled(values[k], salts[width + columns[k]])
 
 
 def row_hashes(block: Block) -> Array:

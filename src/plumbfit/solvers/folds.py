@@ -6,14 +6,15 @@ chunks, the other columns' units and the names of levels change nothing.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from plumbfit.moments.block import TARGET, Block
-from plumbfit.moments.compiled import Array
-from plumbfit.moments.rowwise import row_hashes, scramble
+from plumbfit.moments.compiled import Array, kernel
+from plumbfit.moments.rowwise import row_hashes, scrambled
 from plumbfit.moments.state import Moments
 
 FOLDS = 5
@@ -40,15 +41,23 @@ class Folds(NamedTuple):
 
 
 def _target_hashes(block: Block) -> Array:
-    target = block.matrix({TARGET: 0}, np.zeros(1))[0]
-    logarithm = np.log10(np.abs(target), out=np.zeros(block.rows), where=target != 0)
-    with np.errstate(invalid="ignore"):  # the moments will report what is not finite
-        leading_digits = np.rint(logarithm * 2**24).astype(np.int64) % 2**24
-    return scramble(leading_digits + (target != 0))
+    with np.errstate(divide="ignore"):
+        return _hash_fractions(np.log10(np.abs(block.column(TARGET), dtype=np.float64)))
+
+
+@kernel
+def _hash_fractions(logarithms: Array) -> Array:
+    """A logarithm's fraction holds the leading digits, wherever the decimal point is."""
+    hashes = np.zeros(len(logarithms), np.uint64)
+    for r in range(len(logarithms)):
+        if math.isfinite(logarithms[r]):
+            fraction = int(np.rint(logarithms[r] * 2**24)) & (2**24 - 1)
+            hashes[r] = scrambled(np.uint64(fraction + 1), np.uint64(0x9E3779B97F4A7C15))
+    return hashes
 
 
 def _dealt(hashes: Array, piles: int) -> Array:
-    return ((hashes >> np.uint64(32)) * np.uint64(piles) >> np.uint64(32)).astype(np.int64)
+    return ((hashes >> np.uint64(32)) * np.uint64(piles) >> np.uint64(32)).view(np.int64)
 
 
 def deal(block: Block, search_version: int) -> tuple[tuple[Moments, ...], tuple[int, ...]]:

@@ -28,19 +28,19 @@ class _Meat(NamedTuple):
 
 
 def _meat(scores: Scores, power: int, block: Block) -> _Meat:
-    residuals = scores.residuals(block)
-    # Each copy of a row scores on its own.
-    squares = (residuals * scores.weights(block)) ** 2 / block.extras.get("frequencies", 1.0)
+    squares = scores.residuals(block) ** 2
     if power:
         leverage = scores.leverage(block)
         lone = np.flatnonzero(leverage > _FULL_LEVERAGE)
         leverage[lone] = 0.0
         squares /= (1 - leverage) ** power
     else:  # leverage is costly, and can be 1 only where the residual is 0
-        lone = np.flatnonzero(np.abs(residuals) <= scores.negligible)
+        lone = np.flatnonzero(squares <= scores.negligible**2)
         if lone.size:
             lone = lone[scores.leverage(block.take(lone)) > _FULL_LEVERAGE]
     squares[lone] = 0.0
+    if block.weights is not None:  # each copy of a row scores on its own
+        squares *= scores.weights(block) ** 2 / block.extras.get("frequencies", 1.0)
     lone_rows = [u for _, u in scores.whitening.chunks(block.take(lone))] if lone.size else []
     return _Meat(Moments.of(replace(block, weights=squares)), lone_rows)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from plumbfit.moments.block import Block
@@ -40,15 +42,13 @@ class Scores:
         combine(block, shifts, self._factors[positions], self._level, residuals)
         return residuals
 
-    def weights(self, block: Block) -> Array:
-        if block.weights is None:
-            return np.ones(block.rows)
-        weights: Array = np.ldexp(block.weights, -self._weight_exponent)
-        return weights
+    def weights(self, block: Block) -> Any:
+        """An array, or just 1."""
+        return 1.0 if block.weights is None else np.ldexp(block.weights, -self._weight_exponent)
 
     def leverage(self, block: Block) -> Array:
         """Of one copy of each row."""
         chunks = self.whitening.chunks(block)
         lengths = np.concatenate([np.einsum("ij,ij->j", u, u) for _, u in chunks])
-        leverage: Array = lengths * self.weights(block) / block.extras.get("frequencies", 1.0)
+        leverage: Array = lengths * (self.weights(block) / block.extras.get("frequencies", 1.0))
         return leverage
