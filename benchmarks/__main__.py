@@ -9,7 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 import numpy as np
 
 from benchmarks import exact, interfaces, methods, processes
-from plumbfit.moments.threads import thread_count
+from plumbfit.native.threads import thread_count
 
 SECTIONS = {
     section.__name__: section

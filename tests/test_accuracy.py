@@ -7,7 +7,8 @@ import pytest
 from truth import assert_same_model, conditioned, digits, errors, exact_fit, fractions, parameters
 
 import plumbfit as pf
-from plumbfit.pipeline import wide
+from plumbfit.engine import training
+from plumbfit.moments import refinement
 
 
 def in_chunks(X, y, cuts):
@@ -169,18 +170,30 @@ def wide_problem(rng, width, intercept):
     return X, X @ coef + 3 * intercept + np.r_[residual, -residual], coef
 
 
-@pytest.mark.parametrize("width", [wide.NARROWEST, 301, 1000])
+@pytest.fixture
+def refinements(monkeypatch):
+    """Whether each fit took the wide path."""
+    taken = []
+
+    def spy(*arguments):
+        refined = refinement.refined_moments(*arguments)
+        taken.append(refined is not None)
+        return refined
+
+    monkeypatch.setattr(training, "refined_moments", spy)
+    return taken
+
+
+@pytest.mark.parametrize("width", [96, 301, 1000])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_the_wide_path_keeps_its_digits(rng, monkeypatch, width, intercept):
+def test_the_wide_path_keeps_its_digits(rng, monkeypatch, refinements, width, intercept):
     X, y, coef = wide_problem(rng, width, intercept)
     more = X[:50] * 1.5, rng.normal(size=50) * 1e6
-    taken, original = [], wide.refined_fit
-    monkeypatch.setattr(wide, "refined_fit", lambda *a: taken.append(original(*a)) or taken[-1])
     fast = pf.fit(X, y, intercept=intercept)
-    assert taken[0] is not None
     assert digits([fast.intercept, *fast.coef], [3 * intercept, *coef]) >= 13
-    monkeypatch.setattr(wide, "NARROWEST", 10**6)
+    monkeypatch.setattr(refinement, "_NARROWEST", 10**6)
     slow = pf.fit(X, y, intercept=intercept)
+    assert refinements == [True, False]
     assert digits([slow.intercept, *slow.coef], [3 * intercept, *coef]) >= 13
     assert (
         digits([*errors(fast), fast.rss, fast.r_squared], [*errors(slow), slow.rss, slow.r_squared])
@@ -192,21 +205,23 @@ def test_the_wide_path_keeps_its_digits(rng, monkeypatch, width, intercept):
     assert_same_model(fast.update(*more), slow.update(*more), 10)
 
 
-def test_the_wide_path_handles_float32_with_little_noise_data(rng, monkeypatch):
+def test_the_wide_path_handles_float32_with_little_noise_data(rng, monkeypatch, refinements):
     X = (rng.normal(size=(3000, 200)) + 50).astype(np.float32)
     y = X @ rng.normal(size=200) + 1e-6 * rng.normal(size=3000)
     fast = pf.fit(X, y)
-    monkeypatch.setattr(wide, "NARROWEST", 10**6)
+    monkeypatch.setattr(refinement, "_NARROWEST", 10**6)
     slow = pf.fit(X, y)
+    assert refinements == [True, False]
     assert digits(parameters(fast), parameters(slow)) >= 13
     assert digits(errors(fast), errors(slow)) >= 10
 
 
-def test_ill_conditioned_wide_data_takes_the_exact_kernel(rng):
+def test_ill_conditioned_wide_data_takes_the_exact_kernel(rng, refinements):
     X, _, coef = wide_problem(rng, 200, intercept=False)
     X[:, 1] = X[:, 0] + np.tile(rng.integers(-1, 2, 6000), 2)
     residual = rng.integers(1, 99, 6000)
     model = pf.fit(X, X @ coef + np.r_[residual, -residual])
+    assert refinements == [False]
     assert digits(model.coef, coef) >= 13
 
 

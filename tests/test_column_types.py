@@ -24,7 +24,14 @@ def frame(rng):
 
 @pytest.mark.parametrize(
     "labels",
-    ["1. Yes|2. No", "0.0cwt|0.2cwt", "1Story|2Story|1.5Fin|SLvl", "5 kg|9 kg", "01|007|12"],
+    [
+        "1. Yes|2. No",
+        "0.0cwt|0.2cwt",
+        "1Story|2Story|1.5Fin|SLvl",
+        "5 kg|9 kg",
+        "(1)|(2)|(5)",
+        "01|007|12",
+    ],
 )
 def test_text_that_starts_with_a_digit_is_a_label_in_a_frame(frame, labels, tmp_path):
     table = frame.assign(kind=np.resize(labels.split("|"), 120))
@@ -183,3 +190,16 @@ def test_a_column_that_mostly_needs_float64_keeps_its_precision_in_any_chunks(fr
     twin = frame.x + 1e-9 * rng.normal(size=120)
     table = frame.assign(twin=np.where(ROW == 0, single(twin), twin))
     assert not pf.fit([table[:1], table[1:]], "y").dependent
+
+
+def test_halves_far_from_zero_are_not_taken_for_float32(frame):
+    halves = (2 * frame.x).round() / 2
+    assert digits(pf.fit(5e6 + halves, frame.y).t_values, pf.fit(halves, frame.y).t_values) >= 13
+
+
+def test_rounding_that_a_subtraction_magnifies_is_still_rounding(frame):
+    table = frame.assign(start=(1e4 + frame.y).round(2), length=(5 + frame.x).round(2))
+    table["end"] = (table.start + table.length).round(2)
+    assert pf.fit(table, "y ~ length + I(end - start)").dependent == ["I(end - start)"]
+    assert np.isnan(pf.fit(table, "I(end - start) ~ length + y").p_values).all()
+    assert np.isnan(pf.fit(frame.assign(z=np.exp(frame.x / 1000)), "log(z) ~ x + y").p_values).all()

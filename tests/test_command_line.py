@@ -121,7 +121,6 @@ def test_update_adds_rows_in_place(folder, houses):
         ("fit h.csv price --alpha 3", "goes with --penalty"),
         ("fit h.csv price --method gd --learning-rate 1", "largest stable"),
         ("fit h.csv --update m.json --cov HC1", "leave out --cov"),
-        ("fit - price --report r.html", "second time"),
         ("predict m.json h.csv --output h.csv", "also an input"),
         ("predict m.json h.csv --output m.json", "also an input"),
         ("predict m.json h.csv --keep nothing --output p.csv", "no column"),

@@ -9,7 +9,7 @@ from truth import python
 
 ROOT = Path(__file__).parent.parent
 # One small kernel, whose helper lies in another file.
-SUM = "from plumbfit.moments.extended import Extended; print((Extended.of(1.0) + 2.0).high)"
+SUM = "from plumbfit.native.extended import Extended; print((Extended.of(1.0) + 2.0).high)"
 
 
 @pytest.fixture
@@ -66,9 +66,9 @@ def test_an_upgrade_of_a_helper_alone_runs_the_new_code(tmp_path):
     assert result() == "3.0\n"
     [compiled] = site.rglob("*.nbc")
     stale = compiled.read_bytes()
-    helper = project / "src/plumbfit/moments/pairs.py"
+    helper = project / "src/plumbfit/native/pairs.py"
     helper.write_text(helper.read_text("utf-8").replace("a[0] + b[0]", "a[0] - b[0]"), "utf-8")
-    kernel = site / "plumbfit/moments/extended.py"
+    kernel = site / "plumbfit/native/extended.py"
     shutil.copy2(kernel, tmp_path / "kernel")
     install()
     shutil.copystat(tmp_path / "kernel", kernel)  # some installers keep an unchanged file's time

@@ -46,9 +46,20 @@ def test_a_target_with_few_values_is_validated_without_folds():
     Z = (X - X.mean(axis=0)) / X.std(axis=0)
     for at in 20, 50, 80:
         hat = Z @ np.linalg.solve(Z.T @ Z + alphas[at] * np.eye(10), Z.T) + 1 / len(y)
-        truth = np.mean((y - hat @ y) ** 2) / (1 - (hat.trace() + 1) / len(y)) ** 2
+        df = len(y) - hat.trace()
+        caution = np.exp(5 * 2**0.5 * (df**-0.5 - len(y) ** -0.5))
+        truth = np.mean((y - hat @ y) ** 2) * (len(y) / df) ** 2 * caution
         assert digits(curve[at], truth) >= 9
     assert "generalised" in model.summary()
+
+
+@each_penalty
+@pytest.mark.parametrize("seed", range(4))
+def test_counts_of_pure_noise_are_not_fitted_by_many_columns(penalty, seed):
+    rng = np.random.default_rng(seed)
+    A, y = rng.normal(size=(1060, 150)), rng.poisson(2, 1060)
+    model = pf.fit(A[:60], y[:60], penalty=penalty())
+    assert pf.cost(y[60:], model.predict(A[60:])) < 1.2 * y[60:].var()
 
 
 def test_order_chunking_and_updates_do_not_change_the_chosen_alpha(houses):

@@ -10,7 +10,7 @@ from sklearn.datasets import load_diabetes
 from truth import conditioned, digits, errors, parameters
 
 import plumbfit as pf
-from plumbfit.solvers import minibatch
+from plumbfit.solvers.descent import minibatch
 
 
 def textbook_data(features=1):

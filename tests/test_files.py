@@ -13,7 +13,7 @@ import pytest
 from truth import assert_same_model, digits
 
 import plumbfit as pf
-from plumbfit.sources import chunks, delimited
+from plumbfit.sources.sheets import chunks, delimited
 
 FORMULA = "price ~ area + rooms + district + sold"
 

@@ -1,16 +1,16 @@
+import gzip
 import json
 import pickle
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from truth import digits, errors
 
 import plumbfit as pf
-from plumbfit.model.file import checksum, loads
+from plumbfit.store.file import checksum, loads
 
 # Written from `generated()`. Every later release must load these unchanged.
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -139,15 +139,10 @@ def test_damage_is_reported(write, change, message):
 
 
 def places(value):
-    for key, inner in (
-        enumerate(value)
-        if isinstance(value, list)
-        else value.items()
-        if isinstance(value, dict)
-        else ()
-    ):
-        yield value, key
-        yield from places(inner)
+    if isinstance(value, list | dict):
+        for key, inner in enumerate(value) if isinstance(value, list) else value.items():
+            yield value, key
+            yield from places(inner)
 
 
 ODD_VALUES = [
@@ -175,25 +170,78 @@ ODD_VALUES = [
 ]
 
 
-@given(
-    st.sampled_from(list(RECIPES)), st.integers(0, 10**6), st.sampled_from([*ODD_VALUES, "delete"])
-)
-def test_a_forged_file_is_refused_or_usable(name, where, value):
-    record = json.loads((FIXTURES / f"v1-{name}.json").read_text())
+def forged(path, change):
+    """A model from a stored file that was edited, and given a checksum to match."""
+    record = json.loads(path.read_text())
     del record["checksum"]
-    parent, key = (spots := list(places(record)))[where % len(spots)]
-    parent.pop(key) if value == "delete" else parent.__setitem__(key, value)
+    change(record)
+    return pf.Model(loads(json.dumps(record | {"checksum": checksum(record)}).encode(), "it"))
+
+
+def use(model, name):
     rows = generated()["x"] if name == "arrays" else generated()
-    try:
-        with np.errstate(all="ignore"):
-            model = pf.Model(
-                loads(json.dumps(record | {"checksum": checksum(record)}).encode(), "it")
-            )
-            assert "term" in model.summary()
-            assert len(model.predict(rows)) == len(model.interval(rows)[0]) == 30
-            model.update(rows, generated()["y"])
-    except pf.PlumbfitError as error:
-        assert str(error)
+    assert "term" in model.summary()
+    assert len(model.predict(rows)) == len(model.interval(rows)[0]) == 30
+    if name not in {"robust", "york"}:
+        assert model.update(rows, generated()["y"]).n_rows > 30
+
+
+@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_forged_file_is_refused_or_usable(name, version):
+    path, rng = FIXTURES / f"v{version}-{name}.json", np.random.default_rng(0)
+
+    def change(record):
+        spots = list(places(record))
+        parent, key = spots[rng.integers(len(spots))]
+        choice = rng.integers(len(ODD_VALUES) + 1)
+        if choice == len(ODD_VALUES):
+            del parent[key]
+        else:
+            parent[key] = ODD_VALUES[choice]
+
+    use(forged(path, lambda record: None), name)
+    usable = 0
+    for _ in range(150):
+        with suppress(pf.PlumbfitError), np.errstate(all="ignore"):
+            use(forged(path, change), name)
+            usable += 1
+    assert 3 <= usable <= 75
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("formula", lambda r: r["terms"].reverse(), "terms do not fit"),
+        ("formula", lambda r: r["counts"]["levels"].clear(), "levels do not fit"),
+        ("formula", lambda r: r["moments"][0]["frame"].pop(), "misshapen"),
+        ("formula", lambda r: r["moments"][0]["labels"].remove(-1), "mislabelled"),
+        ("arrays", lambda r: [p.pop() for p in r["solution"]["parameters"]], "do not fit"),
+        ("arrays", lambda r: r["solution"].update(dependent=[1]), "dependent term is unknown"),
+        ("arrays", lambda r: r["moments"][0].update(rows=-1), "out of range"),
+        ("arrays", lambda r: r["keywords"].update(weights=3), "not a name"),
+        ("robust", lambda r: r["solution"]["errors"]["matrix"].update(shape=[4, 1]), "misshapen"),
+        ("lasso", lambda r: r["counts"]["target_buckets"].pop(), "buckets are missing"),
+    ],
+)
+def test_a_file_that_contradicts_itself_is_refused(name, change, message):
+    with pytest.raises(pf.InputError, match=message):
+        forged(FIXTURES / f"v2-{name}.json", change)
+
+
+def test_models_pickled_by_release_0_1_0_load_whole():
+    """Each is stored with the results that it gave then."""
+    stored = pickle.loads(gzip.decompress((FIXTURES / "v1-models.pickle.gz").read_bytes()))
+    assert len(stored) == 5
+    for model, released in stored.values():
+        results = model.to_dict()
+        assert set(released.pop("notices")) <= set(results["notices"])
+        terms = zip(results["terms"], released.pop("terms"), strict=True)
+        for found, expected in (results, released), *terms:
+            for key, value in expected.items():
+                assert found[key] == (
+                    pytest.approx(value, 1e-11) if type(value) is float else value
+                )
 
 
 def test_a_model_is_immutable():

@@ -5,8 +5,8 @@ import pytest
 from truth import fractions, python
 
 from plumbfit.moments.block import Block
-from plumbfit.moments.extended import Extended
 from plumbfit.moments.state import Moments, merge
+from plumbfit.native.extended import Extended
 
 
 def moments_of(matrix, weights=None):
@@ -77,14 +77,14 @@ def test_extended_holds_any_64_bit_integer():
 
 FINGERPRINT = """
 import hashlib, os, numpy as np, plumbfit as pf
-from plumbfit.moments import threads
+from plumbfit.native import threads
 os.sched_getaffinity = lambda _: range(8)
 threads.cpu_quota = lambda: 8
 rng = np.random.default_rng(0)
 for shape in (400_000, 3), (6_000, 170):
     X = rng.normal(size=shape) + 3
     model = pf.fit(X, X[:, 0] + rng.normal(size=len(X)))
-    parts = model.coef, model.stderr, model.predict(X), model._fitted.tally.folds[0].sums
+    parts = model.coef, model.stderr, model.predict(X), model._fit.tally.merged().sums
     print(hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest())
 """
 

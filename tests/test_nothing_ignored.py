@@ -91,6 +91,18 @@ def test_dask_columns_that_provably_align_are_fitted(houses, parts):
         assert_same_model(pf.fit(data, y, weights=weights), truth)
 
 
+def test_dask_series_beside_an_array_are_matched_with_each_other(houses):
+    rows = dd.from_pandas(houses, npartitions=3)
+    reordered = rows.w.map_partitions(lambda part: part.sort_values())
+    model = pf.fit(rows.area.to_dask_array(lengths=True), rows.price, weights=reordered)
+    assert_same_model(model, pf.fit(houses.area.to_numpy(), houses.price, weights=houses.w))
+
+
+def test_a_series_follows_an_iterator_of_frames(houses):
+    frames = iter([houses[["area"]][:99], houses[["area"]][99:]])
+    assert_same_model(pf.fit(frames, houses.price), pf.fit(houses, FORMULA))
+
+
 @pytest.mark.parametrize("chunks", [120, (70, 90, 80)])
 def test_a_dask_array_must_fit_the_partitions(houses, parts, chunks):
     with pytest.raises(pf.InputError, match=r"chunks|length"):
@@ -111,6 +123,7 @@ def per_point(x_sd, y_sd):
         lambda h: pf.fit({"area": h.area}, h.price[::-1]),
         lambda h: pf.fit([h[100:], h[:100]], FORMULA, weights=h.w),
         lambda h: pf.fit(h[["area"]][::-1], dd.from_pandas(h.price, npartitions=2)),
+        lambda h: pf.fit(iter([h[["area"]][:99], h[["area"]][99:]]), h.price[::-1]),
         lambda h: pf.cost(h.price, h.price[::-1]),
         lambda h: pf.gradient(h[["area"]], h.price[::-1], [1.0]),
     ],

@@ -10,8 +10,8 @@ import pytest
 from truth import plumbfit, python
 
 import plumbfit as pf
-from plumbfit.moments import threads
-from plumbfit.moments.quota import cpu_quota
+from plumbfit.native import threads
+from plumbfit.native.quota import cpu_quota
 
 COMMAND = [sys.executable, "-m", "plumbfit"]
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -111,14 +111,15 @@ def test_a_file_swapped_between_passes_is_noticed(folder, monkeypatch, in_place)
 
 def test_a_file_swapped_before_its_pictures_are_drawn_is_noticed(folder):
     code = """
-import os, shutil, plumbfit as pf
+import os, shutil
 from plumbfit.cli import main
-fit = pf.fit
-def fit_and_swap(*arguments, **options):
-    model = fit(*arguments, **options)
+from plumbfit.engine import training
+train = training.train
+def train_and_swap(job):
+    fits = train(job)
     os.replace(shutil.copy2("h.csv", "other"), "h.csv")
-    return model
-pf.fit = fit_and_swap
+    return fits
+training.train = train_and_swap
 main()
 """
     run = python("-c", code, "fit", "h.csv", "price ~ area", "--plot", "p.svg")

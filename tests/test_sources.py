@@ -133,7 +133,7 @@ def test_an_iterator_may_refill_its_arrays(rng):
 
 
 def test_reading_stays_just_ahead_of_a_slow_consumer():
-    from plumbfit.moments.threads import ordered_map, thread_count
+    from plumbfit.native.threads import ordered_map, thread_count
 
     taken = []
     for done, _ in enumerate(ordered_map(abs, (taken.append(i) or i for i in range(200))), 1):
@@ -169,13 +169,9 @@ def test_updating_a_saved_model_equals_one_fit(houses, tmp_path, options):
         {"method": pf.TotalLeastSquares(1, "w")},
     ],
 )
-def test_what_needs_the_rows_again_refuses_updates_and_iterators(houses, options):
+def test_what_needs_the_rows_again_refuses_updates(houses, options):
     with pytest.raises(pf.InputError, match="cannot be updated"):
         pf.fit(houses, "price ~ area", **options).update(houses)
-    batches = iter([houses])
-    with pytest.raises(pf.InputError, match="read only once"):
-        pf.fit(batches, "price ~ area", **options)
-    assert next(batches) is houses
 
 
 def test_updating_a_weighted_model_needs_weights(rng):

@@ -76,6 +76,16 @@ def test_a_term_that_rests_on_one_row_has_no_robust_error(noise, rng, cov, weigh
     assert np.isnan(model.interval(table)[0]).nonzero()[0].tolist() == [3]
 
 
+@pytest.mark.parametrize("outlier", [3e4, 1e7])
+def test_a_leverage_near_one_gives_the_right_error_or_none(noise, rng, outlier):
+    X = np.c_[noise.x, noise.x + 0.1 * rng.normal(size=240)]
+    X[0, 0] = outlier
+    y, found = noise.y.to_numpy(), pf.fit(X, noise.y, cov="HC3").stderr
+    changes = [pf.fit(np.delete(X, row, 0), np.delete(y, row)).coef for row in range(240)]
+    truth = np.linalg.norm(changes - pf.fit(X, y).coef, axis=0)
+    assert np.isnan(found).all() if outlier > 1e6 else digits(found, truth) >= 6
+
+
 def test_a_base_level_of_one_row_leaves_no_contrast_an_error(noise):
     model = pf.fit(noise.assign(g=["a", *["b", "c"] * 119, "b"]), "y ~ x + g", cov="HC1")
     assert np.isfinite(model.stderr).tolist() == [True, False, False]

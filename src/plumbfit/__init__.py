@@ -15,10 +15,10 @@ from plumbfit.errors import (
 if TYPE_CHECKING:
     from plumbfit.fitting import fit
     from plumbfit.model.model import Model, load
-    from plumbfit.solvers.gradient_descent import GradientDescent
+    from plumbfit.solvers.descent.batch import GradientDescent
+    from plumbfit.solvers.descent.stochastic import SGD
     from plumbfit.solvers.history import History
     from plumbfit.solvers.penalties import ElasticNet, Lasso, Ridge
-    from plumbfit.solvers.sgd import SGD
     from plumbfit.solvers.total_least_squares import TotalLeastSquares
     from plumbfit.textbook import cost, gradient
 
@@ -48,10 +48,10 @@ __all__ = [
 _HOMES = {
     "fitting": ["fit"],
     "model.model": ["Model", "load"],
-    "solvers.gradient_descent": ["GradientDescent"],
+    "solvers.descent.batch": ["GradientDescent"],
     "solvers.history": ["History"],
     "solvers.penalties": ["ElasticNet", "Lasso", "Ridge"],
-    "solvers.sgd": ["SGD"],
+    "solvers.descent.stochastic": ["SGD"],
     "solvers.total_least_squares": ["TotalLeastSquares"],
     "textbook": ["cost", "gradient"],
 }

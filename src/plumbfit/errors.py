@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-import sys
 import warnings
 from typing import Any
 
@@ -62,7 +62,9 @@ class PlumbfitWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside this package."""
     package = os.path.dirname(__file__)
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+    frame = inspect.currentframe()
+    level = 1
+    while frame and frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, PlumbfitWarning, stacklevel=level)

@@ -16,39 +16,35 @@ from plumbfit.errors import InputError, OutputError
 from plumbfit.words import quoted
 
 if TYPE_CHECKING:
-    from plumbfit.model.model import Model
+    from plumbfit.engine.fit import Fit
 
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, from fit --save.")]
 AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 Plot = Annotated[str | None, Option(metavar="FILE", help="Draw to a .png, .svg or .pdf file.")]
-Missing = Annotated[
-    list[str] | None,
-    Option(
-        metavar="MARKERS",
-        help="Cells that mean missing, in place of NA, ? and the like. Separate them with commas.",
-    ),
-]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="Text encoding, if not UTF-8.")]
-Columns = Annotated[str | None, Option(metavar="A,B,C", help="Names for a file with no header.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The worksheet to read.")]
-Decimal = Annotated[
-    str | None,
-    Option(metavar="MARK", help="The decimal mark, . or , if the file does not show it."),
-]
-Dayfirst = Annotated[
-    bool | None,
-    Option("--dayfirst/--monthfirst", help="How to read 01/02/2024, if the file does not show it."),
-]
 
 _PATIENCE = 0.5  # seconds before a progress bar is worth showing
 
 
-def comma_separated(values: list[str] | None) -> list[str] | None:
-    return [part.strip() for value in values for part in value.split(",")] if values else None
+def read_model(path: str) -> Fit:
+    from plumbfit.store.file import read
+
+    return read(path)
 
 
-def print_model(model: Model, as_json: bool) -> None:
-    print(json.dumps(model.to_dict(), indent=2, allow_nan=False) if as_json else model.summary())
+def save_model(fit: Fit, path: str) -> None:
+    from plumbfit.store.file import save
+
+    save(fit, path)
+
+
+def print_fit(fit: Fit, as_json: bool) -> None:
+    from plumbfit.report.results import result_values
+    from plumbfit.report.summary import Summary
+
+    if as_json:
+        print(json.dumps(result_values(fit), indent=2, allow_nan=False))
+    else:
+        print(Summary.of(fit).text())
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:

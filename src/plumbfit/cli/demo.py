@@ -12,7 +12,7 @@ def demo(plot: Plot = None) -> None:
     import numpy as np
 
     import plumbfit as pf
-    from plumbfit.model.summary import text_table
+    from plumbfit.report.summary import text_table
 
     check_outputs([plot], [])
     random = np.random.RandomState(0)
@@ -61,8 +61,8 @@ def _draw_noisy_x(ax: Any) -> None:
 
 
 def _draw(models: dict[str, Any], points: dict[str, Any], path: str) -> None:
-    from plumbfit.plots.figures import panels
-    from plumbfit.plots.style import picture_format, rendered
+    from plumbfit.report.plots.figures import panels
+    from plumbfit.report.plots.style import picture_format, rendered
 
     descents = {name: model for name, model in models.items() if model.history}
     figure = panels([

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from plumbfit.cli import common
+from plumbfit.cli.flags import comma_separated, given, number_or_name, with_flags
 from plumbfit.errors import InputError
+from plumbfit.keywords import keywords_of
+from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
 
 
+@with_flags(keywords_of(Reading))
 def predict(
     model: common.ModelPath,
     data: Annotated[
@@ -46,40 +50,34 @@ def predict(
         list[str] | None,
         Option(metavar="A,B,C", help="Input columns to copy beside the predictions."),
     ] = None,
-    missing: common.Missing = None,
-    encoding: common.Encoding = None,
-    columns: common.Columns = None,
-    sheet: common.Sheet = None,
-    decimal: common.Decimal = None,
-    dayfirst: common.Dayfirst = None,
+    **flags: Any,
 ) -> None:
     """Write one prediction for each row, as CSV."""
     from plumbfit.cli.tables import result_table, table_writer
-    from plumbfit.model.intervals import Intervals
-    from plumbfit.model.model import load
-    from plumbfit.model.prediction import Prediction
+    from plumbfit.engine.intervals import Intervals, split_weights
+    from plumbfit.engine.prediction import Prediction
+    from plumbfit.engine.predictor import Predictor
     from plumbfit.output import replacing
-    from plumbfit.pipeline.options import checked_reading
 
     output = None if output == "-" else output
-    fitted = load(model)
+    fit = common.read_model(model)
     common.check_outputs([output], [model, *data])
     write = table_writer(output)
+    predictor = Predictor(fit)
     intervals = None
     if interval is not None:
+        new_weights, arrays = split_weights(weights and number_or_name(weights))
+        if arrays:
+            raise InputError("--weights takes one number, or a column's name.")
         kind = "mean" if mean else "prediction"
-        intervals = Intervals(
-            fitted._fitted, fitted._inference, fitted._predictor, interval, kind, _weights(weights)
-        )
+        intervals = Intervals(fit, predictor.index, interval, kind, new_weights)
         if intervals.refusal:
             raise InputError(intervals.refusal)
     elif mean or weights:
         raise InputError(f"{'--mean' if mean else '--weights'} goes with --interval.")
-    markers = common.comma_separated(missing)
-    reading = checked_reading(markers, encoding, columns, sheet, decimal, dayfirst)
-    prediction = Prediction(fitted._predictor, reading, unseen, intervals)
+    prediction = Prediction(predictor, given(flags, keywords_of(Reading)), unseen, intervals)
     names = prediction.names
-    kept = list(dict.fromkeys(common.comma_separated(keep) or []))
+    kept = list(dict.fromkeys(comma_separated(keep)))
     for name in set(kept) & set(names):
         raise InputError(
             f"--keep cannot copy {quoted(name)}, since the output has its own column of that name."
@@ -96,10 +94,3 @@ def predict(
         else:
             with replacing(output) as stream:
                 write(tables, stream)
-
-
-def _weights(text: str | None) -> float | str | None:
-    try:
-        return text and float(text)
-    except ValueError:
-        return text  # a column's name

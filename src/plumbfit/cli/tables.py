@@ -16,11 +16,11 @@ import numpy as np
 import pyarrow as pa
 
 from plumbfit.errors import InputError
-from plumbfit.moments.compiled import Array
-from plumbfit.moments.threads import ordered_map
+from plumbfit.native.compiled import Array
+from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import Batch
+from plumbfit.sources.cells.numerals import PLAIN
 from plumbfit.sources.columns import Text
-from plumbfit.sources.numerals import PLAIN
 from plumbfit.sources.opening import PARQUET_EXTENSIONS
 from plumbfit.words import printable, quoted
 
@@ -80,7 +80,9 @@ def _csv_rows(delimiter: str, terminal: bool, table: Any) -> Any:
 
 
 def _write_csv(delimiter: str, tables: Iterator[Any], stream: Any) -> None:
-    first, header, terminal = next(tables), io.StringIO(), stream.isatty()
+    first = next(tables)
+    header = io.StringIO()
+    terminal = stream.isatty()
     csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(
         _inert(name, terminal) for name in first.column_names
     )

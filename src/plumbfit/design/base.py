@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from plumbfit.design.levels import Levels
-from plumbfit.moments.block import Block, Label
-from plumbfit.moments.extended import Extended
+from plumbfit.moments.block import TARGET, Block, Label
+from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
+from plumbfit.notes import Note
 from plumbfit.sources.batch import Batch, Wanted
 from plumbfit.sources.columns import Numbers, Text
 
@@ -38,9 +40,25 @@ class TermList(NamedTuple):
     names: tuple[str, ...]
 
 
+class Place(Protocol):
+    def __call__(self, row: int, column: int | None = None) -> str:
+        """Where a value is, for a message."""
+
+
+class Feature(NamedTuple):
+    """The only column that a model's predictions depend on."""
+
+    name: str
+    title: str
+    time: Literal["date", "duration"] | None = None
+
+
 class Design(Protocol):
+    blueprint: Any  # the dataclass that model files store
+    formula: str
     intercept: bool
     target_name: str
+    targets: tuple[int, ...]  # their labels
     width: int  # terms, counting each category once
     is_plain: bool  # every term is a column as it stands
     allows_missing: bool  # whether NaN drops a row, or is an error
@@ -51,10 +69,21 @@ class Design(Protocol):
 
     def read(self, batch: Batch, with_target: bool) -> Values: ...
 
-    def block(self, values: Values, with_target: bool, place: Callable[[int], str] | None) -> Block:
-        """The terms and the target. Given `place`, a value that is not finite is an error."""
+    def block(self, values: Values, with_target: bool, place: Place | None) -> Block:
+        """The terms and the targets. Given `place`, a value that is not finite is an error."""
 
-    def terms(self, levels: Mapping[str, Levels]) -> TermList: ...
+    def block_in_place(self, columns: dict[str, Array], with_target: bool) -> Block | None:
+        """The same for a plain design, from whole columns of floats; None if they need `read`."""
+
+    def check_levels(self, levels: Mapping[str, Levels]) -> None:
+        """Refuse labels that look like a mistake."""
+
+    def terms(self, levels: Mapping[str, Levels], target: int = TARGET) -> TermList: ...
 
     def basis(self, terms: TermList) -> Extended | None:
         """The matrix from fitted parameters to reported ones, unless they are the same."""
+
+    def notes(self) -> list[Note]:
+        """How to read its coefficients."""
+
+    def only_feature(self) -> Feature | None: ...

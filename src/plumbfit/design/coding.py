@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from plumbfit import limits
-from plumbfit.design.expressions import Category, Expression, Term
+from plumbfit.design.formula.expressions import Category, Expression, Term
 from plumbfit.errors import InputError
 
 
@@ -16,7 +16,8 @@ class Piece:
     __slots__ = ("categories", "complete", "factors", "numeric")
 
     def __init__(self, factors: Term, complete: frozenset[Category] = frozenset()) -> None:
-        self.factors, self.complete = factors, complete
+        self.factors = factors
+        self.complete = complete
         self.categories = [factor for factor in factors if isinstance(factor, Category)]
         self.numeric = [factor for factor in factors if isinstance(factor, Expression)]
 

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from plumbfit import limits
-from plumbfit.design.expressions import Category
+from plumbfit.design.formula.expressions import Category
 from plumbfit.errors import InputError
-from plumbfit.sources.cells import kind_of
+from plumbfit.sources.cells.meaning import kind_of
+from plumbfit.sources.cells.numerals import PLAIN, parse_numeral
+from plumbfit.sources.cells.spellings import TRUTH
 from plumbfit.sources.columns import Text
 from plumbfit.sources.names import loose
-from plumbfit.sources.numerals import PLAIN, parse_numeral
-from plumbfit.sources.spellings import TRUTH
 from plumbfit.words import listed, quoted
 
 
-class Levels(NamedTuple):
+@dataclass(frozen=True)
+class Levels:
     rows: dict[str, int]  # by label
-    declared: frozenset[tuple[str, ...]]  # the orders that column types gave
+    declared: tuple[tuple[str, ...], ...]  # the orders that column types gave, sorted
     typed: bool  # the type said "category", so the labels' looks do not matter
 
     @classmethod
@@ -28,11 +29,11 @@ class Levels(NamedTuple):
             label: n for label, n in zip(column.labels, column.counts().tolist(), strict=True) if n
         }
         declared = [tuple(column.labels)] if column.declared else []
-        return cls(rows, frozenset(declared), column.categorical or not rows)
+        return cls(rows, tuple(declared), column.categorical or not rows)
 
     def ordered(self, category: Category) -> list[str]:
         """The base level, and then the others in their declared order, or else sorted."""
-        order = max(sorted(self.declared), key=len, default=())
+        order = max(self.declared, key=len, default=())
         agreed = all(
             list(other) == list(filter(set(other).__contains__, order)) for other in self.declared
         )
@@ -91,5 +92,5 @@ def merge_levels(name: str, parts: Sequence[Levels]) -> Levels:
     for part in parts:
         rows.update(part.rows)
     check_level_count(name, len(rows))
-    declared = frozenset().union(*(part.declared for part in parts))
+    declared = tuple(sorted({order for part in parts for order in part.declared}))
     return Levels(dict(rows), declared, all(part.typed for part in parts))

@@ -2,36 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from plumbfit.design.base import TermList, Values
+from plumbfit.design.base import Feature, Place, TermList, Values
 from plumbfit.design.levels import Levels
 from plumbfit.errors import InputError
-from plumbfit.moments.block import NO_SPARSE, Block, Label, Sparse
-from plumbfit.moments.compiled import Array
+from plumbfit.moments.block import NO_SPARSE, TARGET, Block, Label, Sparse
+from plumbfit.native.compiled import Array
+from plumbfit.notes import Note
 from plumbfit.sources.batch import Batch, Wanted
-from plumbfit.sources.columns import to_numbers
+from plumbfit.sources.columns import precision_of, to_numbers
 from plumbfit.sources.matrix import FEATURES, TARGETS
 from plumbfit.words import counted
 
 
+@dataclass(frozen=True)
+class MatrixBlueprint:
+    width: int
+    intercept: bool
+
+
 class MatrixDesign:
+    formula = "~ ."
     target_name = "y"
     is_plain = True
     allows_missing = False
     computed: frozenset[str] = frozenset()
 
     def __init__(self, width: int, intercept: bool, targets: int = 1) -> None:
-        self.width, self.intercept = width, intercept
+        self.blueprint = MatrixBlueprint(width, intercept)
+        self.width = width
+        self.intercept = intercept
+        self.targets = tuple(range(TARGET, TARGET - targets, -1))
         self._features: tuple[Label, ...] = tuple(range(width))
-        self.target_labels: tuple[Label, ...] = tuple(range(-1, -targets - 1, -1))
-        self._terms = TermList((*self._features, -1), tuple(f"x{j}" for j in range(width)))
+        self._terms = TermList((*self._features, TARGET), tuple(f"x{j}" for j in range(width)))
 
     def wanted(self, with_target: bool) -> Wanted:
         return {FEATURES: False, TARGETS: False} if with_target else {FEATURES: False}
+
+    def block_in_place(self, columns: dict[str, Array], with_target: bool) -> Block | None:
+        X = columns[FEATURES]
+        if X.shape[1] != self.width:
+            return None
+        precision = (precision_of(X),) * self.width
+        if not with_target:
+            return Block(len(X), [X], self._features, precision)
+        y = columns[TARGETS]
+        precision += (precision_of(y),) * len(self.targets)
+        return Block(len(X), [X, y], self._features + self.targets, precision)
 
     def read(self, batch: Batch, with_target: bool) -> Values:
         features = batch.raw[FEATURES]
@@ -47,15 +69,13 @@ class MatrixDesign:
             numbers[TARGETS] = to_numbers(batch.raw[TARGETS])
         return Values(batch.rows, numbers, {}, None if dense else features)
 
-    def block(self, values: Values, with_target: bool, place: Callable[[int], str] | None) -> Block:
+    def block(self, values: Values, with_target: bool, place: Place | None) -> Block:
         dense: list[Array] = []
         labels: tuple[Label, ...] = ()
         precision: tuple[float, ...] = ()
-        for name, own in (FEATURES, self._features), (TARGETS, self.target_labels):
+        for name, own in (FEATURES, self._features), (TARGETS, self.targets):
             if (column := values.numbers.get(name)) is not None:
-                for array in (
-                    (column.values,) if column.low is None else (column.values, column.low)
-                ):
+                for array in column.parts:
                     dense.append(array)
                     labels += own
                     precision += (column.precision,) * len(own)
@@ -69,30 +89,38 @@ class MatrixDesign:
             for entry in np.flatnonzero(~np.isfinite(sparse.values))[:1] if place else ():
                 row = int(np.searchsorted(sparse.starts, entry, side="right")) - 1
                 assert place
-                raise _not_finite(FEATURES, sparse.values[entry], place(row), sparse.columns[entry])
+                raise _not_finite(FEATURES, sparse.values[entry], place(row, sparse.columns[entry]))
         return Block(values.rows, dense, labels, precision, sparse)
 
-    def terms(self, levels: Mapping[str, Levels]) -> TermList:
-        return self._terms
+    def check_levels(self, levels: Mapping[str, Levels]) -> None:
+        """An array has no categories."""
+
+    def terms(self, levels: Mapping[str, Levels], target: int = TARGET) -> TermList:
+        if target == TARGET:
+            return self._terms
+        return self._terms._replace(labels=(*self._features, target))
 
     def basis(self, terms: TermList) -> None:
         return None
+
+    def notes(self) -> list[Note]:
+        return []
+
+    def only_feature(self) -> Feature | None:
+        return Feature(FEATURES, "x0") if self.width == 1 else None
 
 
 matrix_design = lru_cache(maxsize=32)(MatrixDesign)
 
 
-def _check_finite(array: Array, name: str, place: Callable[[int], str]) -> None:
+def _check_finite(array: Array, name: str, place: Place) -> None:
     finite = np.isfinite(array)
     if not finite.all():
         index = np.argwhere(~finite)[0]
-        raise _not_finite(
-            name, array[tuple(index)], place(index[0]), index[1] if array.ndim == 2 else None
-        )
+        raise _not_finite(name, array[tuple(index)], place(*index))
 
 
-def _not_finite(name: str, value: float, place: str, column: int | None) -> InputError:
-    where = place.replace(" of ", f", column {column} of " if column is not None else " of ", 1)
+def _not_finite(name: str, value: float, where: str) -> InputError:
     if np.isnan(value):
         return InputError(
             f"{name} holds NaN at {where}. Remove or fill that row, or pass a table, whose rows "

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,24 +14,25 @@ import numpy as np
 
 from plumbfit import limits
 from plumbfit.design.base import Values
-from plumbfit.design.formula import Formula, is_formula, parse_formula
+from plumbfit.design.formula.grammar import Formula, is_formula, parse_formula
 from plumbfit.design.polynomials import choose_centre
 from plumbfit.design.table import Blueprint, TableDesign, column_values
 from plumbfit.errors import InputError
-from plumbfit.moments.extended import Extended
+from plumbfit.native.extended import Extended
+from plumbfit.notes import Note
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Source
-from plumbfit.sources.calendar import parse_instant
-from plumbfit.sources.cells import Kind, kind_of, present_cells, read_numbers
+from plumbfit.sources.cells.calendar import parse_instant
+from plumbfit.sources.cells.meaning import Kind, kind_of, present_cells, read_numbers
+from plumbfit.sources.cells.numerals import parse_numeral
 from plumbfit.sources.columns import DURATION, Numbers, is_usable_in_place
 from plumbfit.sources.names import find_columns, loose, tidy
-from plumbfit.sources.numerals import parse_numeral
 from plumbfit.words import quoted
 
 ALL_OTHERS = "~ ."
 _UNNAMED = re.compile(r"(Unnamed: \d+|__index_level_\d+__|__null_dask_index__)?")
 
 
-class Look(NamedTuple):
+class Profile(NamedTuple):
     """What the first rows show of a column."""
 
     kind: Kind | None  # None if every cell is missing
@@ -39,7 +41,7 @@ class Look(NamedTuple):
     note: str = ""
 
 
-_PLAIN_NUMBERS = Look("number")
+_PLAIN_NUMBERS = Profile("number")
 
 
 def names_in(request: str) -> tuple[str, ...]:
@@ -67,7 +69,7 @@ def plan_design(
     reserved: Collection[str],
     centre: bool,
     every_level: bool,
-) -> tuple[TableDesign, list[str]]:
+) -> tuple[TableDesign, list[Note]]:
     """The design for a formula or a bare target, with notes. A dot skips `reserved` columns."""
     text, target = _split(request, table.names)
     formula = parse_formula(text, (), target)
@@ -89,31 +91,36 @@ def plan_design(
         limits.check_terms(len(dot))
         formula = parse_formula(text, tuple(dot), target)
     wanted = dict.fromkeys(_used(formula), False)
-    looks = table.inspect(
-        wanted, _look_at_columns, types_suffice=not any(map(_UNNAMED.fullmatch, wanted))
+    profiles = table.inspect(
+        wanted, _profile_columns, types_suffice=not any(map(_UNNAMED.fullmatch, wanted))
     )
-    unseen = {name: False for name, look in looks.items() if look.kind is None}
+    unseen = {name: False for name, profile in profiles.items() if profile.kind is None}
     if unseen and table.rereadable:
-        looks |= table.fold(unseen, _look_at_batch, _first_seen)
+        profiles |= table.fold(unseen, _profile_batch, _first_seen)
 
-    if formula.has_dot and not any(look.kind for look in looks.values()):
+    if formula.has_dot and not any(profile.kind for profile in profiles.values()):
         raise InputError(f"There are no rows to fit in {table.name}.")
     left_out = {
-        name: looks[name].useless for name in dot if name not in formula.mentioned and name in looks
+        name: profiles[name].useless
+        for name in dot
+        if name not in formula.mentioned and name in profiles
     }
-    notes = [f"Left out the column {quoted(name)}: {why}." for name, why in left_out.items() if why]
+    notes = [
+        Note(f"Left out the column {quoted(name)}: {why}.", warns=True)
+        for name, why in left_out.items()
+        if why
+    ]
     if notes:
         dot = [name for name in dot if not left_out.get(name)]
         formula = parse_formula(text, tuple(dot), target)
     if formula.has_dot and not formula.terms:
-        raise InputError(
-            " ".join([f"{table.name} has no other column to fit the target on.", *notes])
-        )
-    looks = {name: looks[name] for name in _used(formula)}
+        problem = f"{table.name} has no other column to fit the target on."
+        raise InputError(" ".join([problem, *(note.text for note in notes)]))
+    profiles = {name: profiles[name] for name in _used(formula)}
     blueprint = Blueprint(
         text, target, tuple(dot), intercept and formula.intercept is not False,
-        {name: look.kind or "number" for name, look in looks.items()},
-        {name: look.unit for name, look in looks.items() if look.unit},
+        {name: profile.kind or "number" for name, profile in profiles.items()},
+        {name: profile.unit for name, profile in profiles.items() if profile.unit},
         {}, every_level,
     )  # fmt: skip
     design = TableDesign(blueprint, formula)
@@ -122,13 +129,13 @@ def plan_design(
     as_text = design.wanted(with_target=True)
     explicit = {category.name for category in design.categories if category.explicit}
     notes += [
-        f"Column {quoted(name)} {look.note}."
-        for name, look in looks.items()
-        if look.note and name not in explicit
+        Note(f"Column {quoted(name)} {profile.note}.")
+        for name, profile in profiles.items()
+        if profile.note and name not in explicit
     ]
     if centre and design.families:
         centres = table.inspect(as_text, partial(_centres, design), types_suffice=False)
-        design = TableDesign(blueprint._replace(centres=centres), formula)
+        design = TableDesign(replace(blueprint, centres=centres), formula)
     return design, notes
 
 
@@ -147,25 +154,25 @@ def _used(formula: Formula) -> list[str]:
     return list(dict.fromkeys([*names, *formula.target.columns()]))
 
 
-def _look_at_columns(head: list[Batch]) -> dict[str, Look]:
-    return {name: _look_at(name, head) for name in head[0].raw}
+def _profile_columns(head: list[Batch]) -> dict[str, Profile]:
+    return {name: _profile(name, head) for name in head[0].raw}
 
 
-def _look_at_batch(batch: Batch) -> dict[str, Look]:
-    looks = _look_at_columns([batch])
+def _profile_batch(batch: Batch) -> dict[str, Profile]:
+    profiles = _profile_columns([batch])
     return {
-        name: look if look.kind else Look(None, useless="it has no values")
-        for name, look in looks.items()
+        name: profile if profile.kind else Profile(None, useless="it has no values")
+        for name, profile in profiles.items()
     }
 
 
-def _first_seen(parts: list[dict[str, Look]]) -> dict[str, Look]:
+def _first_seen(parts: list[dict[str, Profile]]) -> dict[str, Profile]:
     return {
         name: next((p[name] for p in parts if p[name].kind), parts[0][name]) for name in parts[0]
     }
 
 
-def _look_at(name: str, head: list[Batch]) -> Look:
+def _profile(name: str, head: list[Batch]) -> Profile:
     raw = head[0].raw[name]
     if is_usable_in_place(raw) and len(raw) and raw[0] == raw[0] and not _UNNAMED.fullmatch(name):
         return _PLAIN_NUMBERS
@@ -175,21 +182,22 @@ def _look_at(name: str, head: list[Batch]) -> Look:
         column = batch.column(name)
         if isinstance(column, Numbers):
             if not batch.rows or not np.isnan(column.values[0]) or not column.missing().all():
-                return Look(
+                return Profile(
                     "time" if column.is_time else "number", column.unit, _row_numbers(name, batch)
                 )
         elif column.categorical:
-            return Look("category")
+            return Profile("category")
         else:
             column = present_cells(column, batch)
             counts.update(dict(zip(column.labels, column.counts().tolist(), strict=True)))
     counts = +counts
     if not counts:
-        return Look(None)
-    in_sheet = batches[0].habits.is_text_file
+        return Profile(None)
+    in_sheet = batches[0].conventions.is_sheet
     kind = kind_of(counts, in_sheet)
     if kind == "category":
-        rows, distinct = counts.total(), len(counts)
+        rows = counts.total()
+        distinct = len(counts)
         named = distinct == rows > 3 or (2 * distinct > rows and distinct > 10)
         useless = "nearly every row has its own label, like an identifier" if named else ""
         note = ""
@@ -198,16 +206,16 @@ def _look_at(name: str, head: list[Batch]) -> Look:
                 f"holds text such as {quoted(min(counts))}, so it is a category; for a slope, "
                 "convert it to numbers"
             )
-        return Look(kind, useless=useless, note=note)
+        return Profile(kind, useless=useless, note=note)
     if kind == "time":
         clocks = any(instant.clock_fields for instant in map(parse_instant, counts) if instant)
-        return Look(kind, DURATION if clocks else "")
+        return Profile(kind, DURATION if clocks else "")
     units = Counter(numeral.unit for numeral in map(parse_numeral, counts) if numeral)
     unit = units.most_common(1)[0][0]
     note = f"was read as numbers in {quoted(unit)}" if unit else ""
     if not note and not in_sheet:
         note = "holds text that was read as numbers; C(...) would make it a category"
-    return Look(kind, unit, _row_numbers(name, batches[0]), note)
+    return Profile(kind, unit, _row_numbers(name, batches[0]), note)
 
 
 def _row_numbers(name: str, batch: Batch) -> str:

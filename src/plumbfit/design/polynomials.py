@@ -12,9 +12,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from plumbfit.design.coding import Piece
-from plumbfit.design.expressions import Expression
-from plumbfit.moments.compiled import Array
-from plumbfit.moments.extended import Extended
+from plumbfit.design.formula.expressions import Expression
+from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
 
 
 def polynomial_families(pieces: Sequence[Piece]) -> dict[int, list[int]]:
@@ -33,7 +33,8 @@ def choose_centre(values: Array) -> float:
     values = values[np.isfinite(values)].astype(np.float64)
     if not len(values):
         return 0.0
-    middle, spread = float(np.median(values)), float(values.max() / 16 - values.min() / 16)
+    middle = float(np.median(values))
+    spread = float(values.max() / 16 - values.min() / 16)
     if not spread:
         return middle
     step = 2.0 ** math.floor(math.log2(spread))

@@ -4,33 +4,38 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 from operator import mul
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from plumbfit import limits
-from plumbfit.design.base import TermList, Values
+from plumbfit.design.base import Feature, Place, TermList, Values
 from plumbfit.design.coding import code_terms
-from plumbfit.design.expressions import Category, Expression, Factor, Term
-from plumbfit.design.formula import Formula, parse_formula
+from plumbfit.design.formula.expressions import Category, Expression, Factor, Term
+from plumbfit.design.formula.grammar import Formula, parse_formula
 from plumbfit.design.levels import Levels, check_level_count
 from plumbfit.design.polynomials import expansion, polynomial_families
 from plumbfit.errors import InputError
 from plumbfit.moments.block import NO_SPARSE, TARGET, Block, Label, Sparse
-from plumbfit.moments.compiled import Array
-from plumbfit.moments.extended import Extended
 from plumbfit.moments.precision import FLOAT64_PRECISION, measured_precision
+from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
+from plumbfit.notes import Note
 from plumbfit.sources.batch import Batch, Wanted
-from plumbfit.sources.cells import Kind, read_labels, read_numbers
-from plumbfit.sources.columns import Text
-from plumbfit.words import quoted
+from plumbfit.sources.cells.meaning import Kind, read_labels, read_numbers
+from plumbfit.sources.columns import DURATION, Text, to_numbers
+from plumbfit.words import listed, quoted
+
+_COARSEST_ESTIMATE = 1e-9  # of a precision that a few rows suggest, as they may be unusual
 
 
-class Blueprint(NamedTuple):
+@dataclass(frozen=True)
+class Blueprint:
     """All that defines a table's design. Model files store it."""
 
     text: str  # the formula; with a `target`, only its right side
@@ -48,9 +53,13 @@ class Blueprint(NamedTuple):
 
 class TableDesign:
     allows_missing = True
+    targets: tuple[int, ...] = (TARGET,)
 
     def __init__(self, blueprint: Blueprint, formula: Formula) -> None:
-        self.blueprint, self.intercept, self.target = blueprint, blueprint.intercept, formula.target
+        self.blueprint = blueprint
+        self.intercept = blueprint.intercept
+        self.target = formula.target
+        self.formula = blueprint.text
         self.target_name = formula.target.title()
         explicit = {f.name: f for term in formula.terms for f in term if isinstance(f, Category)}
         terms: dict[frozenset[Factor], Term] = {}
@@ -105,7 +114,7 @@ class TableDesign:
             ):
                 plain = "dates" if column.is_time else "plain numbers"
                 raise InputError(
-                    f"Column {quoted(name)} of {batch.habits.name} holds "
+                    f"Column {quoted(name)} of {batch.conventions.name} holds "
                     f"{quoted(column.unit or plain)}, where the model has "
                     f"{quoted(unit or plain)}. Use one unit throughout."
                 )
@@ -113,7 +122,7 @@ class TableDesign:
             batch.rows, numbers, {c.name: read_labels(batch, c.name) for c in self.categories}
         )
 
-    def block(self, values: Values, with_target: bool, place: Callable[[int], str] | None) -> Block:
+    def block(self, values: Values, with_target: bool, place: Place | None) -> Block:
         dense: list[tuple[Label, Array, float]] = []
         cells: list[tuple[list[Label], Array, Array, float]] = []
         jobs = [
@@ -148,6 +157,13 @@ class TableDesign:
             sparse,
         )
 
+    def block_in_place(self, columns: dict[str, Array], with_target: bool) -> Block | None:
+        if not columns or any(self.blueprint.kinds[name] != "number" for name in columns):
+            return None
+        numbers = {name: to_numbers(column) for name, column in columns.items()}
+        rows = len(next(iter(columns.values())))
+        return self.block(Values(rows, numbers, {}), with_target, None)
+
     def _product(
         self, number: int, factors: list[Expression], values: Values
     ) -> tuple[list[Array], float]:
@@ -156,10 +172,7 @@ class TableDesign:
             return [np.ones(values.rows)], 0.0
         if len(factors) == 1 and factors[0].name is not None and number not in self._centred:
             column = values.numbers[factors[0].name]
-            return [column.values] if column.low is None else [
-                column.values,
-                column.low,
-            ], column.precision
+            return column.parts, column.precision
         names = [name for factor in factors for name in factor.columns()]
         columns = {name: column_values(values, name) for name in names}
         with np.errstate(all="ignore"):
@@ -170,12 +183,22 @@ class TableDesign:
                 result = reduce(mul, (factor.evaluate(columns) for factor in factors))
         inputs = (values.numbers[name] for name in columns)
         precisions = (measured_precision(column.values, column.precision) for column in inputs)
-        precision = max(FLOAT64_PRECISION, *precisions)
+        precision = max(precisions)
+        if precision and (cancelling := [f for f in factors if f.can_cancel()]):
+            with np.errstate(all="ignore"):
+                magnified = precision * max(f.magnification(columns) for f in cancelling)
+            precision = max(precision, min(magnified, _COARSEST_ESTIMATE))
+        precision = max(precision, FLOAT64_PRECISION)
         if not isinstance(result, Extended):
             return [result], precision
         return list(result.parts) if result.parts[1].any() else [result.high], precision
 
-    def terms(self, levels: Mapping[str, Levels]) -> TermList:
+    def check_levels(self, levels: Mapping[str, Levels]) -> None:
+        for category in self.categories:
+            if not category.explicit:
+                levels[category.name].check_plausible(category.name)
+
+    def terms(self, levels: Mapping[str, Levels], target: int = TARGET) -> TermList:
         ordered = {
             category: levels[category.name].ordered(category) for category in self.categories
         }
@@ -197,7 +220,7 @@ class TableDesign:
                     for f in piece.factors
                 ))  # fmt: skip
         limits.check_terms(len(labels))
-        return TermList((*labels, TARGET), self._distinct(labels, names))
+        return TermList((*labels, target), self._distinct(labels, names))
 
     def _distinct(self, labels: list[Label], names: list[str]) -> tuple[str, ...]:
         """Put backticks round a column that is called Intercept, or like another term."""
@@ -219,6 +242,25 @@ class TableDesign:
             for first, centre in self.blueprint.centres.items()
         ]
         return expansion(len(terms.labels), polynomials)
+
+    def notes(self) -> list[Note]:
+        notes = []
+        if self.target.depth:
+            notes.append(f"Predictions, cost and R² are on the scale of {self.target_name}.")
+        as_labels = self.wanted(with_target=True)
+        kinds = self.blueprint.kinds
+        if times := [name for name in kinds if kinds[name] == "time" and not as_labels.get(name)]:
+            notes.append(f"Times are in days, and dates count from 1970-01-01: {listed(times)}.")
+        return list(map(Note, notes))
+
+    def only_feature(self) -> Feature | None:
+        if len(self.inputs) != 1 or self.categories:
+            return None
+        [name] = self.inputs
+        if self.blueprint.kinds[name] != "time":
+            return Feature(name, name)
+        is_duration = self.blueprint.units.get(name) == DURATION
+        return Feature(name, name, "duration" if is_duration else "date")
 
 
 def column_values(values: Values, name: str) -> Any:
@@ -250,9 +292,7 @@ def _cells(
     return list(cells), codes
 
 
-def _not_finite(
-    factors: list[Expression], values: Values, row: int, place: Callable[[int], str]
-) -> InputError:
+def _not_finite(factors: list[Expression], values: Values, row: int, place: Place) -> InputError:
     inputs = {
         name: values.numbers[name].values[row] for factor in factors for name in factor.columns()
     }

@@ -1,1 +1,1 @@
-"""The result of a fit: statistics, predictions, the summary and the model file."""
+"""The model, as users see it."""

@@ -1,1 +1,1 @@
-"""Exact cross products of [1 X y], and the arithmetic that builds and factors them."""
+"""Sums of products that add, and the centring, factoring and scaling that solvers start from."""

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plumbfit.moments.compiled import Array, kernel
-from plumbfit.moments.panel import COLUMN, ROWS, address, aligned, gather, new_panel
+from plumbfit.native.compiled import Array, kernel
+from plumbfit.native.panel import COLUMN, ROWS, address, aligned, gather, new_panel
 
 # What a column stands for: a term's number, with category levels if it has any.
 # Targets are numbered -1, -2, ...
@@ -30,7 +30,8 @@ class Sparse(NamedTuple):
     @classmethod
     def of(cls, matrix: Any) -> Sparse:
         """From a SciPy CSR matrix."""
-        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+        starts = matrix.indptr.astype(np.int64)
+        columns = matrix.indices.astype(np.int64)
         return cls(starts, columns, matrix.data.astype(np.float64), matrix.shape[1])
 
     def matrix(self) -> Any:
@@ -87,10 +88,8 @@ class Block:
 
         They depend on the shape alone, so the thread count changes no result.
         """
-        count, addresses = (
-            min(self.rows * work_per_row // _SLAB_WORK, most, self.rows // ROWS) & -2,
-            self.addresses(),
-        )
+        count = min(self.rows * work_per_row // _SLAB_WORK, most, self.rows // ROWS) & -2
+        addresses = self.addresses()
         if count < 2 or self.sparse.width:
             return [(slice(0, self.rows), addresses)]
         bounds = [self.rows * number // count for number in range(count + 1)]
@@ -109,6 +108,11 @@ class Block:
             extras={role: values[rows] for role, values in self.extras.items()},
         )
 
+    def dense_part(self) -> Block:
+        width = self.dense_width
+        labels = self.labels[:width]
+        return replace(self, labels=labels, precision=self.precision[:width], sparse=NO_SPARSE)
+
     def column(self, label: Label) -> Array:
         """The first dense column with this label, in place."""
         columns = (c for array in self.dense for c in np.atleast_2d(array.T))
@@ -119,7 +123,7 @@ class Block:
         """Where each column belongs in `index`; -1 if nowhere."""
         return np.array([index.get(label, -1) for label in self.labels], np.int64)
 
-    def spread(self, origin: Array, positions: Array) -> tuple[Array, Array]:
+    def share_origin(self, origin: Array, positions: Array) -> tuple[Array, Array]:
         """Share out an origin: (per dense column, what is left for terms with no dense column).
 
         Only the first column of each label is shifted.
@@ -133,7 +137,8 @@ class Block:
 
     def dense_chunks(self, shifts: Array, step: int) -> Iterator[tuple[slice, Array]]:
         """`step` rows at a time: (which, the dense columns less `shifts` as (columns, rows))."""
-        addresses, memory = self.addresses(), new_panel(len(shifts))
+        addresses = self.addresses()
+        memory = new_panel(len(shifts))
         for start in range(0, max(self.rows, 1), step):
             out = np.empty((len(shifts), min(step, self.rows - start)))
             _copy_columns(addresses, start, shifts, memory, out)
@@ -141,8 +146,9 @@ class Block:
 
     def matrix(self, index: Mapping[Label, int], origin: Array) -> Array:
         """The labelled columns less `origin`, as an array of shape (len(origin), rows)."""
-        positions, width = self.positions(index), self.dense_width
-        shifts, left = self.spread(origin, positions)
+        positions = self.positions(index)
+        width = self.dense_width
+        shifts, left = self.share_origin(origin, positions)
         [(_, columns)] = self.dense_chunks(shifts, self.rows or 1)
         out = np.repeat(np.append(-left, 0.0)[:, None], self.rows, axis=1)
         for position, column in zip(positions, columns, strict=False):
@@ -159,7 +165,8 @@ def _copy_columns(addresses: Array, first: int, shifts: Array, memory: Array, ou
         count = min(ROWS, out.shape[1] - start)
         gather(addresses, first + start, count, panel)
         for j in range(len(shifts)):
-            to, column = out[j, start:], memory[(panel - address(memory) + j * COLUMN) // 8 :]
+            to = out[j, start:]
+            column = memory[(panel - address(memory) + j * COLUMN) // 8 :]
             shift = shifts[j]
             for r in range(count):
                 to[r] = column[r] - shift

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plumbfit.moments import vectors as v
-from plumbfit.moments.compiled import Array, helper, kernel
-from plumbfit.moments.extended import Extended
-from plumbfit.moments.pairs import Pair, add, divide, lanes_sum_error, multiply, sum_error
-from plumbfit.moments.panel import address
-from plumbfit.moments.vectors import LANES
+from plumbfit.native import vectors as v
+from plumbfit.native.compiled import Array, helper, kernel
+from plumbfit.native.extended import Extended
+from plumbfit.native.pairs import Pair, add, divide, lanes_sum_error, multiply, sum_error
+from plumbfit.native.panel import address
+from plumbfit.native.vectors import LANES
 
 _ROWS_AT_ONCE = 16  # that many rows share each read of an earlier row
 
@@ -22,7 +22,8 @@ def _add_multiple(to: int, source: int, lows: int, factor: Pair, count: int, rou
     whole = 8 * (count - count % LANES)
     factor_high, factor_low = v.splat(factor[0]), v.splat(factor[1])
     for at in range(0, whole, 8 * LANES):
-        x, old = v.load(source + at), v.load(to + at)
+        x = v.load(source + at)
+        old = v.load(to + at)
         if rough:
             v.store(to + at, v.times_plus(factor_high, x, old))
             continue
@@ -34,10 +35,8 @@ def _add_multiple(to: int, source: int, lows: int, factor: Pair, count: int, rou
         v.store(to + lows + at, v.plus(v.load(to + lows + at), low))
         v.store(to + at, v.plus(old, high))
     for at in range(whole, 8 * count, 8):
-        term, before = (
-            multiply(factor, (v.read(source + at), v.read(source + lows + at))),
-            v.read(to + at),
-        )
+        term = multiply(factor, (v.read(source + at), v.read(source + lows + at)))
+        before = v.read(to + at)
         v.write(to + lows + at, v.read(to + lows + at) + (term[1] + sum_error(before, term[0])))
         v.write(to + at, before + term[0])
 
@@ -51,7 +50,8 @@ def eliminate(table: Array, noise: Array, terms: int, most_kept: int, rough: boo
     `noise` in the columns of its regression could explain its residual. If `rough`, this runs
     three times as fast, with float64's accuracy.
     """
-    size, rank = table.shape[1], 0
+    size = table.shape[1]
+    rank = 0
     start, lows = address(table), 8 * size * size
     for first in range(0, size, _ROWS_AT_ONCE):
         last = min(first + _ROWS_AT_ONCE, size)
@@ -77,7 +77,8 @@ def eliminate(table: Array, noise: Array, terms: int, most_kept: int, rough: boo
                 for i in range(max(first, k + 1), last):
                     factor = multiply(inverse, (table[0, k, i], table[1, k, i]))
                     table[0, i, k], table[1, i, k] = factor
-                    to, source = start + 8 * size * i, start + 8 * size * k
+                    to = start + 8 * size * i
+                    source = start + 8 * size * k
                     _add_multiple(to, source, lows, factor, k, rough)
                     _add_multiple(to + 8 * i, source + 8 * i, lows, factor, size - i, rough)
     return rank
@@ -134,5 +135,6 @@ class Factor(NamedTuple):
 
     def solve(self, right: Extended) -> Extended:
         """S⁻¹·right, with zeros for the dependent terms."""
-        triangle, kept = self.triangle(), self.kept
+        triangle = self.triangle()
+        kept = self.kept
         return (triangle @ right / Extended(self.table[:, kept, kept])) @ triangle

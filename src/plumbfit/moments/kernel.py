@@ -10,11 +10,12 @@ import math
 
 import numpy as np
 
-from plumbfit.moments import vectors as v
 from plumbfit.moments.block import Block
-from plumbfit.moments.compiled import Array, helper, kernel
-from plumbfit.moments.pairs import add, multiply, shifted
-from plumbfit.moments.panel import (
+from plumbfit.moments.precision import DOUBLE, digits_used
+from plumbfit.native import vectors as v
+from plumbfit.native.compiled import Array, helper, kernel
+from plumbfit.native.pairs import add, multiply, shifted
+from plumbfit.native.panel import (
     COLUMN,
     ROWS,
     STEP,
@@ -25,10 +26,9 @@ from plumbfit.moments.panel import (
     new_panel,
     upcoming,
 )
-from plumbfit.moments.precision import DOUBLE, digits_used
-from plumbfit.moments.threads import share_out
-from plumbfit.moments.tiles import EXACT_SHAPE, PLAIN_SHAPE, add_tile, tile_corners
-from plumbfit.moments.vectors import LANES
+from plumbfit.native.threads import share_out
+from plumbfit.native.tiles import EXACT_SHAPE, PLAIN_SHAPE, add_tile, tile_corners
+from plumbfit.native.vectors import LANES
 
 ORIGIN, EXPONENT, DIGITS = range(3)
 EMPTY_EXPONENT = -1000.0  # for a column of zeros; below any other, so that merging ignores it
@@ -69,7 +69,8 @@ def _prepare(
 
     `weights` is the address of the weight column, or 0.
     """
-    origins, scales = v.splat(origin), v.splat(scale)
+    origins = v.splat(origin)
+    scales = v.splat(scale)
     squares = other_squares = peak = v.splat(0.0)
     for at in range(0, length, STEP):
         moved = v.minus(v.load(column + at), origins)
@@ -86,14 +87,17 @@ def _review(frame: Array, notes: Array, width: int, exact: bool) -> int:
     """Check that every subtraction was exact and no square left the range; if not, adjust."""
     outcome = _DONE
     for j in range(1, width):
-        peak, origin = notes[_PEAK, j], abs(frame[ORIGIN, j])
+        peak = notes[_PEAK, j]
+        origin = abs(frame[ORIGIN, j])
         if math.isinf(peak):
             return _NOT_FINITE
         frame[EXPONENT, j] = _exponent(max(peak, origin))
         if exact and origin != 0.0 and peak > origin / 2:  # beyond Sterbenz's lemma
-            frame[ORIGIN, j], outcome = 0.0, _RETRY
+            frame[ORIGIN, j] = 0.0
+            outcome = _RETRY
         elif peak != 0.0 and not 1e-60 < peak * notes[_SCALE, j] < 1e60:
-            notes[_SCALE, j], outcome = shifted(1.0, -_exponent(peak)), _RETRY
+            notes[_SCALE, j] = shifted(1.0, -_exponent(peak))
+            outcome = _RETRY
     return outcome
 
 
@@ -127,7 +131,8 @@ def _dense_sums(
 
     # Rounding grows with a panel's length and averages out over panels, so few rows get short ones.
     step = ROWS >> ((rows < 4096) + (rows < 1024) + (rows < 256))
-    outcome, choosing = _RETRY, plain is None
+    outcome = _RETRY
+    choosing = plain is None
     while outcome == _RETRY:
         for start in range(0, rows, step):
             count = min(step, rows - start)
@@ -162,7 +167,8 @@ def _dense_sums(
             for t in range(len(corners)):
                 out = address(tiles) + 8 * t * tile_size
                 wanted = ahead[t] if t < width - 1 else panel
-                i, j = corners[t, 0], corners[t, 1]
+                i = corners[t, 0]
+                j = corners[t, 1]
                 add_tile((out, panel, i, j, length, wanted, weight_column, norms), weights, plain)
         outcome = _review(frame, notes, width, plain is None)
         if outcome == _RETRY:
@@ -178,7 +184,8 @@ def _dense_sums(
         notes[_SCALE, j] = shifted(1.0 / notes[_SCALE, j], -frame[EXPONENT, j])
     for t in range(len(corners)):
         for cell in range(tile_size):
-            i, j = corners[t, 0] + cell % cells // breadth, corners[t, 1] + cell % breadth
+            i = corners[t, 0] + cell % cells // breadth
+            j = corners[t, 1] + cell % breadth
             if i <= j < width:
                 value = tiles[t, cell] * notes[_SCALE, i] * notes[_SCALE, j]
                 sums[cell // cells, i, j] = sums[cell // cells, j, i] = value
@@ -199,8 +206,11 @@ def _sparse_sums(
 ) -> bool:
     """Fill the rest of `sums` and `frame`, after the dense columns. `weights` may be empty."""
     memory = new_panel(width)
-    panel, rows, full_width = aligned(memory), len(starts) - 1, frame.shape[1]
-    scales, dense = np.zeros(full_width), np.zeros(width)
+    panel = aligned(memory)
+    rows = len(starts) - 1
+    full_width = frame.shape[1]
+    scales = np.zeros(full_width)
+    dense = np.zeros(width)
     for k in range(len(values)):
         if not math.isfinite(values[k]):
             return False
@@ -244,14 +254,18 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
 
     With `plain_origin`, one value per dense column, they are taken about it, to about 16 digits.
     """
-    size, width, weights = len(block.labels) + 1, block.dense_width + 1, block.weights
+    size = len(block.labels) + 1
+    width = block.dense_width + 1
+    weights = block.weights
     # Each slab's sums cost memory and a merge, which its rows must outweigh.
     most = min(block.rows // (8 * size), max(2**24 // size**2, 2), 64) if threaded else 1
     slabs = block.slabs(size * (size + 24) // 2, most)
-    sums, frames = np.zeros((len(slabs), 2, size, size)), np.zeros((len(slabs), 3, size))
+    sums = np.zeros((len(slabs), 2, size, size))
+    frames = np.zeros((len(slabs), 3, size))
     plain = None
     if plain_origin is not None:
-        plain, frames[:, ORIGIN, 1:width] = True, plain_origin
+        plain = True
+        frames[:, ORIGIN, 1:width] = plain_origin
     if weights is not None:
         frames[:, EXPONENT, 0] = _exponent(float(weights.max(initial=0.0)))
     corners = tile_corners(width, PLAIN_SHAPE if plain else EXACT_SHAPE)

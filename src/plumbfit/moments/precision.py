@@ -11,15 +11,15 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from plumbfit.moments import vectors as v
-from plumbfit.moments.compiled import Array, helper, kernel
-from plumbfit.moments.vectors import LANES
+from plumbfit.native import vectors as v
+from plumbfit.native.compiled import Array, helper, kernel
+from plumbfit.native.vectors import LANES
 
 FLOAT64_PRECISION = 2.0**-52
 FLOAT32_PRECISION = 2.0**-23
 
 # The digits that values use. Those of a column are the most that any of its values uses.
-SHORT = 0.0  # whole numbers, halves and the like, which a float32 holds without rounding
+SHORT = 0.0  # whole numbers, halves, quarters and the like, which a float32 holds without rounding
 SINGLE = 1.0  # fractions that fill a float32, and so were rounded to one
 DOUBLE = 2.0  # more than a float32 holds
 
@@ -53,8 +53,8 @@ def digits_used(column: int, count: int, so_far: float) -> float:
         return DOUBLE
     if so_far == SHORT and bits & _LAST_OF_FLOAT32:
         for r in range(count):
-            value = v.read(column + 8 * r)
-            if value != np.floor(value) and _read_bits(column + 8 * r) & _LAST_OF_FLOAT32:
+            quarters = 4 * v.read(column + 8 * r)
+            if quarters != np.floor(quarters) and _read_bits(column + 8 * r) & _LAST_OF_FLOAT32:
                 return SINGLE
     return so_far
 

@@ -7,12 +7,12 @@ import zlib
 
 import numpy as np
 
-from plumbfit.moments import vectors as v
 from plumbfit.moments.block import Block
-from plumbfit.moments.compiled import Array, helper, kernel
-from plumbfit.moments.extended import Extended
-from plumbfit.moments.pairs import lanes_sum_error
-from plumbfit.moments.panel import (
+from plumbfit.native import vectors as v
+from plumbfit.native.compiled import Array, helper, kernel
+from plumbfit.native.extended import Extended
+from plumbfit.native.pairs import lanes_sum_error
+from plumbfit.native.panel import (
     COLUMN,
     ROWS,
     STEP,
@@ -23,8 +23,8 @@ from plumbfit.moments.panel import (
     rows_in_cache,
     upcoming,
 )
-from plumbfit.moments.threads import share_out
-from plumbfit.moments.vectors import LANES
+from plumbfit.native.threads import share_out
+from plumbfit.native.vectors import LANES
 
 
 @helper
@@ -35,7 +35,9 @@ def combine_columns(
     for at in range(0, length, STEP):
         v.store(to + at, v.splat(level))
     for j in range(len(shifts)):
-        column, shift, factor = panel + j * COLUMN, v.splat(shifts[j]), v.splat(factors[j])
+        column = panel + j * COLUMN
+        shift = v.splat(shifts[j])
+        factor = v.splat(factors[j])
         for at in range(0, length, STEP):
             v.prefetch(ahead[j] + at)
             v.store(
@@ -47,8 +49,10 @@ def combine_columns(
 def _combine(
     addresses: Array, shifts: Array, factors: Array, level: float, memory: Array, out: Array
 ) -> bool:
-    panel, width = aligned(memory), len(shifts)
-    sums, ahead = panel + (width + LANES) * COLUMN, np.zeros(width, np.int64)
+    panel = aligned(memory)
+    width = len(shifts)
+    sums = panel + (width + LANES) * COLUMN
+    ahead = np.zeros(width, np.int64)
     finite = True
     step = rows_in_cache(width)
     for start in range(0, len(out), step):
@@ -69,7 +73,8 @@ def combine(block: Block, shifts: Array, factors: Array, level: float, out: Arra
     `shifts` covers the dense columns, and `factors` all of them.
     """
     width = len(shifts)
-    slabs, faults = block.slabs(8 * width + 16), []
+    slabs = block.slabs(8 * width + 16)
+    faults = []
 
     def fill(number: int) -> None:
         rows, addresses = slabs[number]
@@ -87,7 +92,8 @@ def combine(block: Block, shifts: Array, factors: Array, level: float, out: Arra
 def _residual_products(
     addresses: Array, rows: int, mixture: Array, memory: Array, out: Array
 ) -> None:
-    panel, width = aligned(memory), len(mixture)
+    panel = aligned(memory)
+    width = len(mixture)
     highs, lows = panel + (width + LANES) * COLUMN, panel + (width + LANES + 1) * COLUMN
     ahead = np.zeros(width, np.int64)
     step = rows_in_cache(width)
@@ -101,12 +107,14 @@ def _residual_products(
             v.write(highs + 8 * r, 0.0)
             v.write(lows + 8 * r, 0.0)
         for j in range(width):
-            column, factor = panel + j * COLUMN, v.splat(mixture[j])
+            column = panel + j * COLUMN
+            factor = v.splat(mixture[j])
             for r in range(count, length // 8):
                 v.write(column + 8 * r, 0.0)
             for at in range(0, length, STEP):
                 v.prefetch(ahead[j] + at)
-                x, high = v.load(column + at), v.load(highs + at)
+                x = v.load(column + at)
+                high = v.load(highs + at)
                 product = v.times(x, factor)
                 lost = v.plus(
                     v.times_plus(x, factor, v.negative(product)), lanes_sum_error(high, product)
@@ -122,7 +130,8 @@ def _residual_products(
             to = address(out) + j * STEP
             high, low = v.load(to), v.load(to + (width + 1) * STEP)
             for at in range(0, length, STEP):
-                x, residual = v.load(column + at), v.load(highs + at)
+                x = v.load(column + at)
+                residual = v.load(highs + at)
                 product = v.times(x, residual)
                 lost = v.times_plus(
                     x, v.load(lows + at), v.times_plus(x, residual, v.negative(product))
@@ -172,13 +181,15 @@ def _hash(
     out: Array,
 ) -> None:
     """`values` and `memory` are unsigned integers, which stand for the bits of floats."""
-    panel, ahead = aligned(memory), np.zeros(width, np.int64)
+    panel = aligned(memory)
+    ahead = np.zeros(width, np.int64)
     for start in range(0, len(out), ROWS):
         hashes = out[start : start + ROWS]
         gather(addresses, start, len(hashes), panel)
         upcoming(addresses, start + ROWS, ROWS, ahead)
         for j in range(width):
-            salt, column = salts[j], memory[(panel - address(memory) + j * COLUMN) // 8 :]
+            salt = salts[j]
+            column = memory[(panel - address(memory) + j * COLUMN) // 8 :]
             for at in range(0, 8 * ROWS, 64):
                 v.prefetch(ahead[j] + at)
             for r in range(len(hashes)):
@@ -192,7 +203,8 @@ def row_hashes(block: Block) -> Array:
     """A number for each row that depends on its labelled values, and on nothing else."""
     salts = np.array([zlib.crc32(repr(label).encode()) for label in block.labels], np.uint64)
     salts *= np.uint64(0x9E3779B97F4A7C15)
-    out, width = np.zeros(block.rows, np.uint64), block.dense_width
+    out = np.zeros(block.rows, np.uint64)
+    width = block.dense_width
     starts, columns, values, _ = block.sparse
     memory = new_panel(width).view(np.uint64)
     _hash(block.addresses(), starts, columns, values.view(np.uint64), salts, width, memory, out)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from plumbfit import limits
 from plumbfit.moments.block import Block, Label
-from plumbfit.moments.compiled import Array, kernel
 from plumbfit.moments.kernel import DIGITS, EMPTY_EXPONENT, EXPONENT, ORIGIN, cross_products
-from plumbfit.moments.pairs import add, multiply, shifted
+from plumbfit.native.compiled import Array, kernel
+from plumbfit.native.pairs import add, multiply, shifted
 
 
 class Moments(NamedTuple):
@@ -35,11 +35,30 @@ class Moments(NamedTuple):
         moments = cls(whole, frame, block.labels, block.precision, block.count)
         return moments if len(set(block.labels)) == len(block.labels) else _summed([moments])
 
+    def is_in_range(self) -> bool:
+        """Whether kernels can compute with these, as they can with any that they made."""
+        finite = np.isfinite(self.frame).all() and (np.abs(self.precision) < 1).all()
+        scaled = (np.abs(self.frame[EXPONENT]) <= 1100).all() and (np.abs(self.sums) < 1e60).all()
+        return bool(finite and scaled and 0 <= self.rows < 2**100)
+
 
 def merge(parts: Sequence[Moments]) -> Moments:
     """The moments of all the parts' rows. A label that a part lacks was zero in its rows."""
     filled = [part for part in parts if part.rows] or parts[:1]
     return filled[0] if len(filled) == 1 else _summed(filled)
+
+
+def moments_by_key(block: Block, keys: Array) -> dict[int, Moments]:
+    """The moments of the rows under each key that occurs. `keys` has a whole number per row."""
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    groups = np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+    return {int(keys[rows[0]]): Moments.of(block.take(rows)) for rows in groups if len(rows)}
+
+
+def merge_by_key(parts: Sequence[Mapping[int, Moments]]) -> dict[int, Moments]:
+    keys = sorted({key for part in parts for key in part})
+    return {key: merge([part[key] for part in parts if key in part]) for key in keys}
 
 
 def _summed(parts: Sequence[Moments]) -> Moments:
@@ -53,7 +72,9 @@ def _summed(parts: Sequence[Moments]) -> Moments:
         else np.array([0, *map(index.__getitem__, part.labels)])
         for part in parts
     ]
-    sums, frame, precision = np.zeros((2, size, size)), np.zeros((3, size)), np.zeros(size)
+    sums = np.zeros((2, size, size))
+    frame = np.zeros((3, size))
+    precision = np.zeros(size)
     for number, (part, place) in enumerate(zip(parts, places, strict=True)):
         _widen(frame, part.frame, place, number == 0)
         np.maximum.at(precision, place[1:], part.precision)
@@ -63,7 +84,8 @@ def _summed(parts: Sequence[Moments]) -> Moments:
 
 
 def _merged_slabs(slabs: Array, frames: Array) -> tuple[Array, Array]:
-    sums, frame = np.zeros(slabs.shape[1:]), np.zeros(frames.shape[1:])
+    sums = np.zeros(slabs.shape[1:])
+    frame = np.zeros(frames.shape[1:])
     _merge_alike(sums, frame, slabs, frames, np.arange(frame.shape[1]))
     return sums, frame
 
@@ -97,7 +119,9 @@ def _absorb(sums: Array, frame: Array, part: Array, part_frame: Array, place: Ar
     """Add a part's sums, restated in `frame`, where each z_j becomes scale_j·z_j + move_j."""
     size = len(place)
     weight = shifted(1.0, part_frame[EXPONENT, 0] - frame[EXPONENT, 0])
-    scales, moves, unmet = np.zeros(size), np.zeros(size), np.zeros(frame.shape[1])
+    scales = np.zeros(size)
+    moves = np.zeros(size)
+    unmet = np.zeros(frame.shape[1])
     totals = np.zeros((2, size))  # of each restated column
     for k in range(len(unmet)):
         unmet[k] = frame[ORIGIN, k]
@@ -120,7 +144,8 @@ def _absorb(sums: Array, frame: Array, part: Array, part_frame: Array, place: Ar
                 value = add(value, multiply((moves[i], 0.0), (totals[0, j], totals[1, j])))
                 value = add(value, multiply((moves[j], 0.0), own_total))
             if value[0] != 0.0:
-                a, b = place[i], place[j]
+                a = place[i]
+                b = place[j]
                 sums[0, a, b], sums[1, a, b] = add(
                     (sums[0, a, b], sums[1, a, b]), (value[0] * weight, value[1] * weight)
                 )

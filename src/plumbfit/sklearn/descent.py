@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
-from plumbfit.moments.scatter import Scatter
-from plumbfit.pipeline.options import Options
-from plumbfit.sklearn.base import Estimator, is_wide_sparse
-from plumbfit.solvers.base import Method, Solution, checked_number
-from plumbfit.solvers.gradient_descent import GradientDescent
+from plumbfit.checks import checked_number
+from plumbfit.engine.fit import Fit
+from plumbfit.engine.plan import SPARSE_MOMENT_TERMS
+from plumbfit.sklearn.base import Estimator, Task
+from plumbfit.solvers.base import Method
+from plumbfit.solvers.descent.batch import GradientDescent
+from plumbfit.solvers.descent.stochastic import SGD
 from plumbfit.solvers.penalties import Ridge
-from plumbfit.solvers.sgd import SGD
 
 _ONLINE_BATCH = 32
 
@@ -29,22 +31,18 @@ class GradientDescentRegressor(Estimator):
         alpha: float = 0.0,
         fit_intercept: bool = True,
     ) -> None:
-        self.learning_rate, self.steps, self.alpha, self.fit_intercept = (
-            learning_rate,
-            steps,
-            alpha,
-            fit_intercept,
-        )
+        self.learning_rate = learning_rate
+        self.steps = steps
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
 
-    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
-        return Options(
-            GradientDescent(self.learning_rate, self.steps),
-            Ridge(checked_number(self.alpha, "alpha")),
-        )
+    def _keywords(self, task: Task) -> dict[str, Any]:
+        method = GradientDescent(self.learning_rate, self.steps)
+        return {"method": method, "penalty": Ridge(checked_number(self.alpha, "alpha"))}
 
-    def _describe(self, fits: list[tuple[Scatter, Solution]]) -> None:
-        self.n_iter_ = int(max(solution.figures["steps"] for _, solution in fits))
-        histories = [solution.history for _, solution in fits]
+    def _describe(self, fits: list[Fit]) -> None:
+        histories = [fit.solution.progress.history for fit in fits if fit.solution.progress]
+        self.n_iter_ = int(max(history.steps[-1] for history in histories))
         self.history_ = histories if len(fits) > 1 else histories[0]
 
 
@@ -79,48 +77,49 @@ class SGDRegressor(Estimator):
         warm_start: bool = False,
         average: bool | int = False,
     ) -> None:
-        self.loss, self.penalty, self.alpha, self.l1_ratio = loss, penalty, alpha, l1_ratio
-        self.fit_intercept, self.max_iter, self.tol, self.shuffle = (
-            fit_intercept,
-            max_iter,
-            tol,
-            shuffle,
-        )
-        self.verbose, self.epsilon, self.random_state = verbose, epsilon, random_state
-        self.learning_rate, self.eta0, self.power_t = learning_rate, eta0, power_t
-        self.early_stopping, self.validation_fraction = early_stopping, validation_fraction
-        self.n_iter_no_change, self.warm_start, self.average = n_iter_no_change, warm_start, average
+        self.loss = loss
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.shuffle = shuffle
+        self.verbose = verbose
+        self.epsilon = epsilon
+        self.random_state = random_state
+        self.learning_rate = learning_rate
+        self.eta0 = eta0
+        self.power_t = power_t
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
+        self.average = average
 
-    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
+    def _keywords(self, task: Task) -> dict[str, Any]:
         self._refuse_unless("loss", "squared_error")
         self._refuse_unless("penalty", "l2", None)
         self._refuse_unless("early_stopping", False)
         self._refuse_unless("learning_rate", "invscaling", "constant", "optimal", "adaptive")
-        penalty = Ridge(checked_number(self.alpha, "alpha") * rows) if self.penalty else None
-        seed = (
-            int(check_random_state(self.random_state).randint(2**31))
-            if self.random_state is not None
-            else None
-        )
+        penalty = Ridge(checked_number(self.alpha, "alpha") * task.rows) if self.penalty else None
+        seed = None
+        if self.random_state is not None:
+            seed = int(check_random_state(self.random_state).randint(2**31))
         method: Method = SGD(seed=seed)
-        if partial and self._online:
-            start = (self.coef_, self.intercept_) if hasattr(self, "coef_") else None
-            method = SGD(
-                steps=-(-rows // _ONLINE_BATCH), start=start, batch_size=_ONLINE_BATCH, seed=seed
-            )
-        elif partial:
+        if task.adds_moments:
             method = GradientDescent()  # the earlier rows are gone, but their moments are not
-        return Options(method, penalty)
+        elif task.partial:
+            start = (self.coef_, self.intercept_) if hasattr(self, "coef_") else None
+            steps = -(-task.rows // _ONLINE_BATCH)
+            method = SGD(steps=steps, start=start, batch_size=_ONLINE_BATCH, seed=seed)
+        return {"method": method, "penalty": penalty}
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add these rows to those seen so far. Wide sparse rows get one more epoch instead."""
-        self._online = is_wide_sparse(X)
-        if not self._online:
-            return super().partial_fit(X, y, sample_weight)
-        X, y = self._validated(X, y, reset=not hasattr(self, "coef_"))
-        self._publish(self._fit_separately(X, y[:, None], sample_weight, partial=True), y.ndim)
-        return self
+    def _keeps_moments(self, X: Any) -> bool:
+        """Wide sparse rows get one more epoch instead."""
+        return not (issparse(X) and X.shape[1] > SPARSE_MOMENT_TERMS)
 
-    def _describe(self, fits: list[tuple[Scatter, Solution]]) -> None:
+    def _describe(self, fits: list[Fit]) -> None:
+        [progress] = (fit.solution.progress for fit in fits if fit.solution.progress)
         self.intercept_ = np.atleast_1d(self.intercept_)
-        self.n_iter_ = self.t_ = max(int(fits[0][1].figures["steps"]), 1)
+        self.n_iter_ = self.t_ = max(progress.steps, 1)

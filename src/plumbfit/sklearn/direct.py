@@ -7,17 +7,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from plumbfit.checks import checked_number
+from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
-from plumbfit.moments.compiled import Array
 from plumbfit.moments.scatter import Scatter
-from plumbfit.pipeline.options import Options, checked_options
-from plumbfit.sklearn.base import Estimator
+from plumbfit.native.compiled import Array
+from plumbfit.sklearn.base import Estimator, Task
 from plumbfit.solvers import penalties, total_least_squares
-from plumbfit.solvers.base import Solution, checked_number
-
-
-def _exactly(penalty: penalties.Penalty | None, positive: bool) -> Options:
-    return checked_options("exact", penalty, positive, "classical", clustered=False)
 
 
 class LinearRegression(Estimator):
@@ -34,22 +30,19 @@ class LinearRegression(Estimator):
         n_jobs: int | None = None,
         positive: bool = False,
     ) -> None:
-        self.fit_intercept, self.copy_X, self.tol, self.n_jobs, self.positive = (
-            fit_intercept,
-            copy_X,
-            tol,
-            n_jobs,
-            positive,
-        )
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.positive = positive
 
-    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
-        return _exactly(None, self.positive)
+    def _keywords(self, task: Task) -> dict[str, Any]:
+        return {"positive": self.positive}
 
     def _scatter(self) -> Scatter:
-        moments = self._tally.folds[0]
-        if len(moments.labels) <= self.n_features_in_:
+        if not self._fit.has_moments:
             raise AttributeError("A wide sparse fit has no rank_ or singular_.")
-        return Scatter(moments, (*range(self.n_features_in_), -1), bool(self.fit_intercept))
+        return self._fit.scatter
 
     @property
     def rank_(self) -> int:
@@ -58,16 +51,7 @@ class LinearRegression(Estimator):
     @property
     def singular_(self) -> Array:
         """Of the centred X."""
-        scatter = self._scatter()
-        factor = scatter.factor
-        triangle = (factor.triangle() @ scatter.matrix[:-1, :-1]).high / np.sqrt(
-            factor.pivots[factor.kept]
-        )[:, None]
-        values = np.linalg.svd(np.ldexp(triangle, scatter.exponent[:-1]), compute_uv=False)
-        return np.pad(
-            values * 2 ** (scatter.weight_exponent / 2),
-            (0, min(scatter.terms, scatter.moments.rows) - len(values)),
-        )
+        return self._scatter().singular_values()
 
 
 class Ridge(Estimator):
@@ -85,32 +69,28 @@ class Ridge(Estimator):
         positive: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.alpha, self.fit_intercept, self.copy_X, self.max_iter = (
-            alpha,
-            fit_intercept,
-            copy_X,
-            max_iter,
-        )
-        self.tol, self.solver, self.positive, self.random_state = (
-            tol,
-            solver,
-            positive,
-            random_state,
-        )
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
 
-    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
+    def _keywords(self, task: Task) -> dict[str, Any]:
         self._refuse_unless(
             "solver", "auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"
         )
         alphas = np.ravel(self.alpha)
-        if len(alphas) not in {1, targets}:
-            raise InputError(f"alpha has {len(alphas)} values, but y has {targets} targets.")
-        return _exactly(
-            penalties.Ridge(checked_number(alphas[target % len(alphas)], "alpha")), self.positive
-        )
+        if len(alphas) not in {1, task.targets}:
+            raise InputError(f"alpha has {len(alphas)} values, but y has {task.targets} targets.")
+        alpha = checked_number(alphas[task.target % len(alphas)], "alpha")
+        return {"penalty": penalties.Ridge(alpha), "positive": self.positive}
 
-    def _describe(self, fits: list[tuple[Scatter, Solution]]) -> None:
-        self.n_iter_, self.solver_ = np.ones(len(fits), int), "cholesky"
+    def _describe(self, fits: list[Fit]) -> None:
+        self.n_iter_ = np.ones(len(fits), int)
+        self.solver_ = "cholesky"
 
 
 class ElasticNet(Estimator):
@@ -131,28 +111,27 @@ class ElasticNet(Estimator):
         random_state: Any = None,
         selection: str = "cyclic",
     ) -> None:
-        self.alpha, self.l1_ratio, self.fit_intercept, self.precompute = (
-            alpha,
-            l1_ratio,
-            fit_intercept,
-            precompute,
-        )
-        self.max_iter, self.copy_X, self.tol, self.warm_start = max_iter, copy_X, tol, warm_start
-        self.positive, self.random_state, self.selection = positive, random_state, selection
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.precompute = precompute
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.tol = tol
+        self.warm_start = warm_start
+        self.positive = positive
+        self.random_state = random_state
+        self.selection = selection
 
-    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
+    def _keywords(self, task: Task) -> dict[str, Any]:
         self._refuse_unless("precompute", False, True, "auto")
         self._refuse_unless("selection", "cyclic", "random")
-        return _exactly(
-            penalties.ElasticNet(checked_number(self.alpha, "alpha"), self.l1_ratio), self.positive
-        )
+        penalty = penalties.ElasticNet(checked_number(self.alpha, "alpha"), self.l1_ratio)
+        return {"penalty": penalty, "positive": self.positive}
 
-    def _describe(self, fits: list[tuple[Scatter, Solution]]) -> None:
-        self.n_iter_: Any
-        self.dual_gap_: Any
-        self.n_iter_, self.dual_gap_ = (
-            (1, 0.0) if len(fits) == 1 else ([1] * len(fits), np.zeros(len(fits)))
-        )
+    def _describe(self, fits: list[Fit]) -> None:
+        self.n_iter_ = 1 if len(fits) == 1 else [1] * len(fits)
+        self.dual_gap_ = 0.0 if len(fits) == 1 else np.zeros(len(fits))
 
     @property
     def sparse_coef_(self) -> Any:
@@ -199,17 +178,19 @@ class TotalLeastSquares(Estimator):
     def __init__(
         self, *, x_sd: Any = None, y_sd: float | None = None, fit_intercept: bool = True
     ) -> None:
-        self.x_sd, self.y_sd, self.fit_intercept = x_sd, y_sd, fit_intercept
+        self.x_sd = x_sd
+        self.y_sd = y_sd
+        self.fit_intercept = fit_intercept
 
-    def _options(self, target: int, targets: int, rows: int, partial: bool) -> Options:
-        if rows == 1 and self.fit_intercept:
+    def _keywords(self, task: Task) -> dict[str, Any]:
+        if task.rows == 1 and self.fit_intercept:
             raise InputError("Total least squares cannot fit a line to 1 sample.")
         method = total_least_squares.TotalLeastSquares(self.x_sd, self.y_sd)
         if method.per_row(one_feature=False):
             raise InputError(
                 "The estimator takes noise per column. For noise per point, use plumbfit.fit."
             )
-        return Options(method)
+        return {"method": method}
 
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
         """Fit on these rows alone."""

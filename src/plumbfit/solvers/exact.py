@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from plumbfit.inference.errors import CLASSICAL
+from plumbfit.moments.scatter import Scatter
 from plumbfit.solvers.base import Method, Problem, Solution
-from plumbfit.solvers.cross_validation import chosen_alpha
-from plumbfit.solvers.iterative import SparseScatter
-from plumbfit.solvers.penalised import penalised_slopes
-from plumbfit.solvers.penalties import PENALTIES
+from plumbfit.solvers.penalised.cross_validation import chosen_shrinkage
+from plumbfit.solvers.penalised.minimum import penalised_slopes, strengths_of
+from plumbfit.solvers.penalties import Penalty
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,20 +22,22 @@ class Exact(Method):
 
     name = "exact"
     title = "Least squares"
-    penalties = tuple(PENALTIES)
+    penalties = (Penalty,)
     takes_positive = True
+    takes_robust_errors = True
+    matrix_free = True
+    is_direct = True
 
     def solve(self, problem: Problem) -> Solution:
-        scatter = problem.scatter
-        figures, curve = chosen_alpha(problem)
-        if isinstance(scatter, SparseScatter):
-            alpha = figures.get("alpha")
-            l2 = problem.penalty.strengths(alpha, scatter)[1] if alpha else np.zeros(scatter.terms)
-            return Solution(scatter.parameters(scatter.slopes_for(l2)), figures=figures)
-        if not figures.get("alpha") and not problem.positive:
-            dependent = scatter.factor.dependent
-            return Solution(scatter.optimum(), dependent, "classical", figures=figures, curve=curve)
-        slopes = penalised_slopes(
-            scatter, problem.penalty, figures.get("alpha", 0.0), problem.positive
-        )
-        return Solution(scatter.parameters(slopes), figures=figures, curve=curve)
+        operator = problem.operator
+        shrinkage = chosen_shrinkage(problem)
+        ordinary = not (shrinkage and shrinkage.alpha) and not problem.positive
+        if ordinary and isinstance(operator, Scatter):
+            return Solution(operator.optimum(), operator.dependent, CLASSICAL, shrinkage)
+        l1, l2 = strengths_of(problem, shrinkage)
+        if l1.any() or problem.positive:
+            slopes = penalised_slopes(problem.scatter, l1, l2, problem.positive)
+        else:
+            slopes = operator.ridge_slopes(l2)
+        dependent = operator.dependent if ordinary else ()
+        return Solution(operator.parameters(slopes), dependent, shrinkage=shrinkage)

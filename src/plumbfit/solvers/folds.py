@@ -13,20 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from plumbfit.moments.block import TARGET, Block
-from plumbfit.moments.compiled import Array, kernel
 from plumbfit.moments.rowwise import row_hashes, scrambled
 from plumbfit.moments.state import Moments
+from plumbfit.native.compiled import Array, kernel
 
 FOLDS = 5
 BUCKETS = 12 * FOLDS  # finer than the folds, so that their counts measure ties
-SEARCH_VERSION = 2  # models of version 1 hash the whole row, and never extend their grid
 _MOST_TIES = 4
 
 
 class Folds(NamedTuple):
-    moments: Sequence[Moments] = ()
-    target_buckets: Sequence[int] = ()  # rows in each
-    search_version: int = SEARCH_VERSION
+    moments: Sequence[Moments]
+    target_buckets: Sequence[int]  # rows in each
+    search_version: int  # see `Spec`
 
     @property
     def tied(self) -> bool:
@@ -51,23 +50,19 @@ def _hash_fractions(logarithms: Array) -> Array:
     hashes = np.zeros(len(logarithms), np.uint64)
     for r in range(len(logarithms)):
         if math.isfinite(logarithms[r]):
-            fraction = int(np.rint(logarithms[r] * 2**24)) & (2**24 - 1)
+            fraction = int(np.rint(logarithms[r] * 2**32)) & (2**32 - 1)
             hashes[r] = scrambled(np.uint64(fraction + 1), np.uint64(0x9E3779B97F4A7C15))
     return hashes
 
 
 def _dealt(hashes: Array, piles: int) -> Array:
-    return ((hashes >> np.uint64(32)) * np.uint64(piles) >> np.uint64(32)).view(np.int64)
+    return ((hashes >> np.uint64(32)) * np.uint64(piles) >> np.uint64(32)).astype(np.uint8)
 
 
-def deal(block: Block, search_version: int) -> tuple[tuple[Moments, ...], tuple[int, ...]]:
-    """The moments of each fold, and the rows in each of the target's buckets."""
-    counts: Array = np.zeros(0)
+def deal(block: Block, search_version: int) -> tuple[Array, tuple[int, ...]]:
+    """Each row's fold, and the rows in each of the target's buckets."""
     if search_version == 1:
-        folds = _dealt(row_hashes(block), FOLDS)
-    else:
-        buckets = _dealt(_target_hashes(block), BUCKETS)
-        counts = np.bincount(buckets, block.extras.get("frequencies"), BUCKETS)
-        folds = buckets // (BUCKETS // FOLDS)
-    parts = (block.take(np.flatnonzero(folds == fold)) for fold in range(FOLDS))
-    return tuple(map(Moments.of, parts)), tuple(map(int, counts))
+        return _dealt(row_hashes(block), FOLDS), ()
+    buckets = _dealt(_target_hashes(block), BUCKETS)
+    counts = np.bincount(buckets, block.extras.get("frequencies"), BUCKETS)
+    return buckets // (BUCKETS // FOLDS), tuple(counts.astype(np.int64).tolist())

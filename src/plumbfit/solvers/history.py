@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plumbfit.moments.compiled import Array
+from plumbfit.native.compiled import Array
 
 _MOST_RECORDS = 2048
 

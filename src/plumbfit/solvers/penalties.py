@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from plumbfit.moments.compiled import Array
-from plumbfit.solvers.base import checked_flag, checked_number
+from plumbfit.checks import checked_flag, checked_number
+from plumbfit.moments.operator import ScatterOperator
+from plumbfit.native.compiled import Array
+
+PINNING_STRENGTH = 1e250  # holds a slope at zero, and leaves room to compute with
 
 
 @dataclass(frozen=True)
@@ -28,26 +31,20 @@ class Penalty:
         standardize = self.alpha is None if self.standardize is None else self.standardize
         object.__setattr__(self, "standardize", checked_flag(standardize, "standardize"))
 
-    def _mixture(self, weight: float, weight_exponent: int) -> tuple[float, float, int]:
-        """(a, b, e): the objective is ½·rss + alpha·2^e·(a·‖w‖₁ + ½·b·‖w‖²), in scaled weights."""
+    def _mixture(self, scatter: ScatterOperator) -> tuple[float, float]:
+        """(a, b), such that the objective is ½·rss + alpha·(a·‖w‖₁ + ½·b·‖w‖²)."""
         raise NotImplementedError
 
-    def strengths(self, alpha: float, scatter: Any) -> tuple[Array, Array]:
+    def strengths(self, alpha: float, scatter: ScatterOperator) -> tuple[Array, Array]:
         """(l1, l2) per term, such that the objective is ½·rss + l1·|slopes| + ½·l2·slopes²."""
-        absolute, squared, exponent = self._mixture(scatter.weight, scatter.weight_exponent)
-        # What the penalty counts as each column's unit is spread·2^-power, in scaled units.
-        spread = np.ones(scatter.terms + 1)
-        power = scatter.exponent
+        absolute, squared = self._mixture(scatter)
         if self.standardize:
-            varying = scatter.diagonal > scatter.noise**2
-            spread[varying] = np.sqrt(scatter.diagonal[varying] / scatter.weight)
-            power = np.zeros_like(power)
-        with np.errstate(over="ignore"):
+            spread = np.where(scatter.varies, scatter.spread, 1.0)
             l1 = alpha * absolute * spread[:-1] * spread[-1]
             l2 = alpha * squared * spread[:-1] ** 2
-            l1 = np.ldexp(l1, exponent - power[:-1] - power[-1])
-            l2 = np.ldexp(l2, exponent - 2 * power[:-1])
-        return np.minimum(l1, 1e250), np.minimum(l2, 1e250)
+        else:
+            l1, l2 = scatter.units.working_strengths(alpha * absolute, alpha * squared)
+        return np.minimum(l1, PINNING_STRENGTH), np.minimum(l2, PINNING_STRENGTH)
 
 
 @dataclass(frozen=True)
@@ -56,8 +53,8 @@ class Ridge(Penalty):
 
     name = "ridge"
 
-    def _mixture(self, weight: float, weight_exponent: int) -> tuple[float, float, int]:
-        return 0.0, 1.0, -weight_exponent
+    def _mixture(self, scatter: ScatterOperator) -> tuple[float, float]:
+        return 0.0, float(scatter.units.working_weights(1.0))
 
 
 @dataclass(frozen=True)
@@ -66,8 +63,8 @@ class Lasso(Penalty):
 
     name = "lasso"
 
-    def _mixture(self, weight: float, weight_exponent: int) -> tuple[float, float, int]:
-        return weight, 0.0, 0
+    def _mixture(self, scatter: ScatterOperator) -> tuple[float, float]:
+        return scatter.weight, 0.0
 
 
 @dataclass(frozen=True)
@@ -84,8 +81,8 @@ class ElasticNet(Penalty):
         super().__post_init__()
         object.__setattr__(self, "l1_ratio", checked_number(self.l1_ratio, "l1_ratio", most=1.0))
 
-    def _mixture(self, weight: float, weight_exponent: int) -> tuple[float, float, int]:
-        return weight * self.l1_ratio, weight * (1 - self.l1_ratio), 0
+    def _mixture(self, scatter: ScatterOperator) -> tuple[float, float]:
+        return scatter.weight * self.l1_ratio, scatter.weight * (1 - self.l1_ratio)
 
 
 PENALTIES: dict[str, type[Penalty]] = {kind.name: kind for kind in (Ridge, Lasso, ElasticNet)}

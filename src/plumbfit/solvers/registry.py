@@ -1,9 +1,9 @@
 """The methods, by the name that `method=`, `--method` and model files use."""
 
 from plumbfit.solvers.base import Method
+from plumbfit.solvers.descent.batch import GradientDescent
+from plumbfit.solvers.descent.stochastic import SGD
 from plumbfit.solvers.exact import Exact
-from plumbfit.solvers.gradient_descent import GradientDescent
-from plumbfit.solvers.sgd import SGD
 from plumbfit.solvers.total_least_squares import TotalLeastSquares
 
 METHODS: dict[str, type[Method]] = {

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from plumbfit.errors import FitError, InputError
-from plumbfit.moments.compiled import Array
-from plumbfit.moments.extended import Extended
+from plumbfit.inference.errors import Errors
 from plumbfit.moments.factor import Factor
+from plumbfit.moments.scatter import Scatter
+from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
+from plumbfit.notes import Note
 from plumbfit.solvers.base import Method, Problem, Solution
-from plumbfit.solvers.penalised import with_diagonal
 from plumbfit.solvers.york import NOT_UNIQUE, VERTICAL, york_line
 from plumbfit.words import listed
 
@@ -31,7 +34,6 @@ class TotalLeastSquares(Method):
 
     name = "tls"
     title = "Total least squares"
-    takes_robust_errors = False
 
     x_sd: Any = None
     y_sd: Any = None
@@ -49,9 +51,14 @@ class TotalLeastSquares(Method):
         for name in "x_sd", "y_sd":
             object.__setattr__(self, name, given.get(name, 1.0))
 
-    @property
-    def is_orthogonal(self) -> bool:
-        return all(isinstance(sd, float) and sd == 1 for sd in (self.x_sd, self.y_sd))
+    def assumptions(self) -> tuple[Note, ...]:
+        if not all(isinstance(sd, float) and sd == 1 for sd in (self.x_sd, self.y_sd)):
+            return ()
+        text = (
+            "Every term and the target are taken to be equally noisy, in their own units. Give "
+            "x_sd and y_sd if they are not."
+        )
+        return (Note(text),)
 
     def per_row(self, one_feature: bool) -> dict[str, Any]:
         varying = {name: sd for name, sd in vars(self).items() if not isinstance(sd, float)}
@@ -82,7 +89,7 @@ class TotalLeastSquares(Method):
                     "y_sd."
                 )
             return york_line(problem, self.x_sd, self.y_sd)
-        return _plane(problem, self._noise(problem))
+        return _plane(scatter, self._noise(problem))
 
     def _noise(self, problem: Problem) -> Array:
         """Each term's noise, and then the target's. Categories have none unless it is given."""
@@ -120,45 +127,49 @@ def _checked_sd(given: Any, name: str) -> Any:
     return given.squeeze().copy() if hasattr(given, "iloc") else sd
 
 
-def _plane(problem: Problem, sd: Array) -> Solution:
-    """Solve (Sxx - λ·Dx)·slopes = Sxy, for the least λ with det(S - λ·D) = 0 and D = diag(sd²)."""
-    scatter, terms = problem.scatter, problem.scatter.terms
-    shift = int((np.frexp(sd)[1] - scatter.exponent)[sd > 0].max())
-    sd = np.ldexp(sd, -scatter.exponent - shift)
+def _least_ratio(scatter: Scatter, sd: Array, least_rss: float) -> float:
+    """Roughly the least λ with det(S - λ·D) = 0, for D = diag(sd²)."""
+    whitener = scatter.factor.whitener()
+    residual = np.append(-scatter.factor.regression(scatter.terms).high, 1)
+    residual /= least_rss**0.5
+    # The eigenvalues of the inverse problem, 1/λ, are accurate whatever the columns' units.
+    stretched = np.vstack([np.column_stack([whitener, np.zeros(scatter.terms)]), residual]) * sd
+    spectrum = np.linalg.svd(stretched, compute_uv=False) ** 2
+    if spectrum[1] > (1 - _GAP) * spectrum[0]:
+        raise FitError(NOT_UNIQUE)
+    if np.linalg.norm(stretched[:-1], 2) ** 2 > (1 - _GAP) * spectrum[0]:
+        raise FitError(VERTICAL)
+    return float(1 / spectrum[0])
+
+
+def _plane(scatter: Scatter, data_sd: Array) -> Solution:
+    """Solve (Sxx - λ·Dx)·slopes = Sxy, for that least λ."""
+    terms = scatter.terms
+    sd = scatter.units.working_ratios(data_sd)
     variances = Extended.of(sd) * sd
-    whitener, slopes = scatter.factor.whitener(), scatter.factor.regression(terms)
-    rss = scatter.rss(scatter.optimum())
+    slopes = scatter.factor.regression(terms)
     least = Extended.of(0.0)
-    if rss > 0:
-        # The eigenvalues of the inverse problem, 1/λ, are accurate whatever the columns' units.
-        stretched = (
-            np.block([[whitener, np.zeros((terms, 1))], [np.append(-slopes.high, 1) / rss**0.5]])
-            * sd
-        )
-        spectrum = np.linalg.svd(stretched, compute_uv=False) ** 2
-        if spectrum[1] > (1 - _GAP) * spectrum[0]:
-            raise FitError(NOT_UNIQUE)
-        if np.linalg.norm(stretched[:-1], 2) ** 2 > (1 - _GAP) * spectrum[0]:
-            raise FitError(VERTICAL)
-        least = Extended.of(1 / spectrum[0])
+    if least_rss := scatter.rss(scatter.optimum()):
+        least = Extended.of(_least_ratio(scatter, sd, least_rss))
         for _ in range(4):  # Rayleigh quotient iteration
-            slopes = Factor.of(with_diagonal(scatter.matrix, -least * variances), terms).regression(
-                terms
-            )
+            shifted = scatter.matrix.plus_diagonal(-least * variances)
+            slopes = Factor.of(shifted, terms).regression(terms)
             normal = Extended.of(np.ones(terms + 1))
             normal[:-1] = -slopes
             least = (normal @ scatter.matrix @ normal) / ((normal * normal) @ variances)
-    # Linearised errors, from the scatter of the points once they are moved onto the plane.
     parameters = scatter.parameters(slopes)
-    moved = whitener @ (variances.high[:-1] * slopes.high)
-    spread = variances.high @ np.append(slopes.high, 1.0) ** 2
-    if not spread:
+    residual_variance = variances.high @ np.append(slopes.high, 1.0) ** 2
+    if not residual_variance:
         raise FitError(NOT_UNIQUE)
+    # Linearised errors, from the scatter of the points once they are moved onto the plane.
+    moved = scatter.factor.whitener() @ (variances.high[:-1] * slopes.high)
     information = np.eye(terms + scatter.intercept)
-    information[-terms:, -terms:] -= least.high / spread * np.outer(moved, moved)
-    freedom = scatter.df_resid or np.nan
+    information[-terms:, -terms:] -= least.high / residual_variance * np.outer(moved, moved)
+    rss = float(least.high * residual_variance)
+    covariance = np.linalg.inv(information) * (rss / (scatter.df_resid or np.nan))
+    residual_sd = math.hypot(*data_sd * np.append(parameters.high[1:], 1.0))
     with np.errstate(over="ignore"):
-        chi2 = float(np.ldexp(least.high, scatter.weight_exponent - 2 * shift))
-    covariance = np.linalg.inv(information) * (scatter.rss(parameters) / freedom)
-    figures = {"chi2": chi2, "reduced_chi2": chi2 / freedom}
-    return Solution(parameters, (), "linearised, scaled by the residuals", covariance, figures)
+        mean_chi2 = np.square(scatter.rmse(rss) / residual_sd)
+        chi2 = float(mean_chi2 * scatter.units.data_weights(scatter.weight))
+    errors = Errors("linearised, scaled by the residuals", covariance)
+    return Solution(parameters, errors=errors, chi2=chi2)

@@ -13,10 +13,13 @@ from typing import Any
 import numpy as np
 
 from plumbfit.errors import FitError, InputError
+from plumbfit.inference.errors import Errors
 from plumbfit.moments.block import Block
-from plumbfit.moments.compiled import Array
-from plumbfit.moments.extended import Extended
-from plumbfit.solvers.base import Problem, Solution, add_up
+from plumbfit.moments.passes import add_up
+from plumbfit.moments.working import WorkingRows
+from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
+from plumbfit.solvers.base import Problem, Solution
 
 VERTICAL = (
     "The best fit is vertical, so it has no finite slope. Swap x and y, or check x_sd and y_sd."
@@ -32,19 +35,14 @@ class _Points:
 
     def __init__(self, problem: Problem, x_sd: Any, y_sd: Any) -> None:
         scatter = problem.scatter
-        self._index, self._origin, self._noise = (
-            problem.positions,
-            scatter.origin,
-            {"x_sd": x_sd, "y_sd": y_sd},
-        )
+        self._rows = WorkingRows(scatter)
+        self._noise = {"x_sd": x_sd, "y_sd": y_sd}
         self._intercept = scatter.intercept
-        self.spread = np.sqrt(scatter.diagonal / scatter.weight)
-        self.spread[self.spread == 0] = 1.0
-        self._unit = np.ldexp(self.spread, scatter.exponent)
-        self._mean = (scatter.mean.ldexp(scatter.exponent) - scatter.origin).high
+        self.spread = np.where(scatter.spread > 0, scatter.spread, 1.0)
+        self._unit = scatter.units.data_columns(self.spread)
 
     def _read(self, block: Block) -> tuple[Array, ...]:
-        x, y = (block.matrix(self._index, self._origin) - self._mean[:, None]) / self._unit[:, None]
+        x, y = self._rows.centred(block) / self.spread[:, None]
         sds = (block.extras.get(role, given) for role, given in self._noise.items())
         x_var, y_var = (
             np.broadcast_to((sd / unit) ** 2, x.shape)
@@ -58,39 +56,30 @@ class _Points:
         x, y, x_var, y_var, weights = self._read(block)
         sums = []
         for cos, sin in zip(np.cos(angles), np.sin(angles), strict=True):
-            across, along = cos * y - sin * x, -sin * y - cos * x
+            across = cos * y - sin * x
+            along = -sin * y - cos * x
             variance = cos**2 * y_var + sin**2 * x_var
             w = weights / variance
             turning = w / variance * (y_var - x_var) * (2 * sin * cos)  # dw / d angle
-            wa, ta = w * across, turning * across
-            sums.append(
-                [
-                    w.sum(),
-                    wa.sum(),
-                    wa @ across,
-                    w @ along,
-                    wa @ along,
-                    turning.sum(),
-                    ta.sum(),
-                    ta @ across,
-                ]
-            )
+            wa = w * across
+            ta = turning * across
+            plain = w.sum(), wa.sum(), wa @ across, w @ along, wa @ along
+            sums.append([*plain, turning.sum(), ta.sum(), ta @ across])
         return np.array(sums)
 
     def profile(self, sums: Array) -> tuple[Array, Array, Array]:
         """For each angle: χ², its derivative, and the best line's offset."""
         w, wa, waa, wl, wal, t, ta, taa = sums.T
         offset = wa / w * self._intercept
-        return (
-            waa - offset * wa,
-            2 * (wal - offset * wl) + taa - offset * (2 * ta - offset * t),
-            offset,
-        )
+        chi2 = waa - offset * wa
+        derivative = 2 * (wal - offset * wl) + taa - offset * (2 * ta - offset * t)
+        return chi2, derivative, offset
 
     def final_sums(self, level: float, slope: float, block: Block) -> Array:
         """The weighted products of [1, x moved onto the line, residual]."""
         x, y, x_var, y_var, weights = self._read(block)
-        variance, residual = y_var + slope**2 * x_var, y - level - slope * x
+        variance = y_var + slope**2 * x_var
+        residual = y - level - slope * x
         columns = np.array([np.ones(block.rows), x + slope * x_var * residual / variance, residual])
         products: Array = columns * (weights / variance) @ columns.T
         return products
@@ -99,7 +88,8 @@ class _Points:
 def york_line(problem: Problem, x_sd: Any, y_sd: Any) -> Solution:
     from scipy.optimize import brentq
 
-    scatter, points = problem.scatter, _Points(problem, x_sd, y_sd)
+    scatter = problem.scatter
+    points = _Points(problem, x_sd, y_sd)
 
     def profile(angles: Any) -> tuple[Array, Array, Array]:
         return points.profile(
@@ -123,17 +113,14 @@ def york_line(problem: Problem, x_sd: Any, y_sd: Any) -> Solution:
         raise FitError(NOT_UNIQUE)
     if abs(math.cos(minima[best])) < 1e-10:
         raise FitError(VERTICAL)
-    level, slope = offsets[best] / math.cos(minima[best]), math.tan(minima[best])
+    level = offsets[best] / math.cos(minima[best])
+    slope = math.tan(minima[best])
 
     products = problem.rows.fold(partial(points.final_sums, level, slope), add_up)
     x_spread, y_spread = points.spread
     parameters = scatter.parameters(Extended.of(np.array([slope * y_spread / x_spread])))
-    parameters[0] = parameters[0] + np.ldexp(level * y_spread, scatter.exponent[-1])
+    parameters[0] = parameters[0] + scatter.units.data_target(level * y_spread)
     first = 0 if scatter.intercept else 1
     covariance = np.linalg.inv(products[first:2, first:2]) * (y_spread**2 * scatter.weight)
-    figures = {
-        "chi2": products[2, 2],
-        "reduced_chi2": products[2, 2] / (scatter.df_resid or np.nan),
-        "df_tests": math.inf,
-    }
-    return Solution(parameters, (), "York's, unscaled", covariance, figures)
+    errors = Errors("York's, unscaled", covariance, known_noise=True)
+    return Solution(parameters, errors=errors, chi2=float(products[2, 2]))

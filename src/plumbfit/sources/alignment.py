@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from plumbfit.errors import InputError
 from plumbfit.sources.libraries import library_of
 
@@ -29,7 +31,10 @@ def _is_frame(part: Any) -> bool:
 
 def check_alignment(parts: Iterable[Any]) -> None:
     """Rows are paired by position, so pandas objects must agree on which row is which."""
-    indexes = list(_indexes(parts))
+    _check_equal(list(_indexes(parts)))
+
+
+def _check_equal(indexes: list[Any]) -> None:
     if any(len(index) == len(indexes[0]) and not index.equals(indexes[0]) for index in indexes):
         raise InputError(
             "The pandas objects have different indexes, or the same in another order, so their "
@@ -38,7 +43,28 @@ def check_alignment(parts: Iterable[Any]) -> None:
         )
 
 
-def collected(column: Any, beside: Any) -> Any:
+def aligned(data: Any, y: Any, arrays: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """The same, with their indexes checked. An iterator's are checked as it is read."""
+    if not arrays and (y is None or isinstance(y, np.ndarray | str)):
+        return data, y, arrays
+    y = _collected(y, data)
+    arrays = {name: _collected(array, data) for name, array in arrays.items()}
+    check_alignment([data, y, *arrays.values()])
+    if isinstance(data, Iterator) and (indexes := list(_indexes([y, *arrays.values()]))):
+        data = _following(indexes[0], data)
+    return data, y, arrays
+
+
+def _following(index: Any, tables: Iterator[Any]) -> Iterator[Any]:
+    start = 0
+    for table in tables:
+        if _has_index(table):
+            _check_equal([table.index, index[start : start + len(table)]])
+            start += len(table)
+        yield table
+
+
+def _collected(column: Any, beside: Any) -> Any:
     """A lazy column in memory, where its index can be checked, unless it is `beside` Dask data."""
     library = library_of(column)
     if library == "polars" and hasattr(column, "collect"):

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from plumbfit.errors import InputError
-from plumbfit.moments.threads import ordered_map
+from plumbfit.native.compiled import Array
+from plumbfit.native.threads import ordered_map
+from plumbfit.notes import Note
 from plumbfit.sources.columns import Column, to_column
+from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
 
 State = TypeVar("State")
@@ -18,36 +21,13 @@ HEAD_ROWS = 10_000
 _MERGED_AT_ONCE = 4
 
 
-class Reading(NamedTuple):
-    """How to read tables."""
-
-    missing: tuple[str, ...] | None = None
-    encoding: str | None = None
-    columns: tuple[str, ...] | None = None
-    sheet: str | int | None = None
-    decimal: str | None = None
-    dayfirst: bool | None = None
-    expected: frozenset[str] = frozenset()  # names that mark a file's header row
-    wary_of_points: bool = False  # the model's own file had decimal commas
-    for_prediction: bool = False  # keep every row that could be an observation
-
-    def refuse(self, options: Iterable[str], reason: str) -> None:
-        for option in options:
-            if getattr(self, option) is not None:
-                raise InputError(f"The {option} option is {reason}. Leave it out.")
-
-    def refuse_for_arrays(self) -> None:
-        options = "missing", "encoding", "columns", "sheet", "decimal", "dayfirst"
-        self.refuse(options, "for tables, not arrays")
-
-
 @dataclass
-class Habits:
+class Conventions:
     """What one table has shown of how it spells numbers and dates."""
 
     reading: Reading
     name: str = "the table"
-    is_text_file: bool = False
+    is_sheet: bool = False
     delimiter: str = ""
     decimal_marks: frozenset[str] = frozenset()  # those that its first rows prove
     settled: dict[str, str] = field(default_factory=dict)  # by column
@@ -60,25 +40,27 @@ class Batch:
 
     raw: dict[str, Any]
     rows: int
-    habits: Habits
+    conventions: Conventions
     offset: int = 0  # rows before these in their table
     first_row_number: int = 0  # files count from 1; arrays and frames from 0
     lines: Sequence[int] | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
-    def place(self, row: int) -> str:
+    def place(self, row: int, column: int | None = None) -> str:
         number = f"row {self.offset + row + self.first_row_number:,}"
         if self.lines is not None:
             number += f" (line {self.lines[row]:,})"
-        return f"{number} of {self.habits.name}"
+        if column is not None:
+            number += f", column {column}"
+        return f"{number} of {self.conventions.name}"
 
     def column(self, name: str, as_labels: bool = False) -> Column:
         try:
             return to_column(self.raw[name], as_labels)
         except TypeError as error:
             raise InputError(
-                f"Column {quoted(name)} of {self.habits.name} has the type {error}, which is not "
-                "a number, a date or text. Convert it, or leave it out of the formula."
+                f"Column {quoted(name)} of {self.conventions.name} has the type {error}, which is "
+                "not a number, a date or text. Convert it, or leave it out of the formula."
             ) from None
 
     def error(self, name: str, row: int, value: object, problem: str) -> InputError:
@@ -88,17 +70,23 @@ class Batch:
 
 
 class Source:
-    """A table that can be read in batches."""
+    """A table that can be read in batches. A subclass needs only `names` and `batches`."""
 
     names: Sequence[str]
     index_names: frozenset[str] = frozenset()  # columns that were a frame's index; a dot skips them
     name = "the table"
-    rereadable = True
-    in_memory = False
+    options: frozenset[str] = frozenset()  # which it takes of the keywords that only some do
+    rereadable = True  # if not, the engine spools it when it needs the rows again
+    distributed = False  # so it has `fold` and `inspect`, but no `batches`
+    is_sparse = False
     decimal = "."  # the mark that its first rows use
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         raise NotImplementedError
+
+    def in_place(self, wanted: Wanted) -> dict[str, Array] | None:
+        """Whole columns, if they are all floats in memory that no missing marker could change."""
+        return None
 
     def whole(self, wanted: Wanted) -> Iterator[Batch]:
         """Batches that are as large as they can be without using more memory."""
@@ -130,7 +118,8 @@ class Source:
 
 
 def first_batches(batches: Iterable[Batch]) -> list[Batch]:
-    head, rows = [], 0
+    head = []
+    rows = 0
     for batch in batches:
         head.append(batch)
         rows += batch.rows

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from plumbfit.moments.compiled import Array
-from plumbfit.moments.extended import Extended
 from plumbfit.moments.precision import FLOAT32_PRECISION, FLOAT64_PRECISION
+from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
 
 DURATION = "lengths of time"  # the unit of times that have no date
 _PRECISION_BY_SIZE = {2: 2.0**-10, 4: FLOAT32_PRECISION}
@@ -34,6 +34,11 @@ class Numbers:
     def exactly(cls, values: Extended) -> Numbers:
         low = np.nan_to_num(values.parts[1], copy=False)
         return cls(values.high, low if low.any() else None, 0.0)
+
+    @property
+    def parts(self) -> list[Array]:
+        """One or two arrays, which sum to the values."""
+        return [self.values] if self.low is None else [self.values, self.low]
 
     def missing(self) -> Array:
         missing: Array = np.isnan(self.values)
@@ -111,7 +116,9 @@ def unwrapped(array: Any) -> Any:
     dtype = {"double": np.float64, "float": np.float32}.get(str(array.type))
     chunks = getattr(array, "chunks", [array])
     return (
-        _buffer(chunks[0], dtype) if dtype and len(chunks) == 1 and not array.null_count else array
+        arrow_values(chunks[0], dtype)
+        if dtype and len(chunks) == 1 and not array.null_count
+        else array
     )
 
 
@@ -121,7 +128,8 @@ def precision_of(floats: Array) -> float:
 
 def to_numbers(array: Array) -> Numbers:
     """From numbers or booleans of any shape. Float64 and float32 are not copied."""
-    kind, size = array.dtype.kind, array.itemsize
+    kind = array.dtype.kind
+    size = array.itemsize
     if kind == "f" and size <= 8:
         usable = size >= 4 and array.dtype.isnative
         values = array if usable else array.astype(np.float64)
@@ -208,7 +216,7 @@ def cell_text(cell: Any) -> str | None:
     return str(cell)
 
 
-def _buffer(array: Any, dtype: Any) -> Array:
+def arrow_values(array: Any, dtype: Any) -> Array:
     """An Arrow array's values, in place. Arrow's own conversions would import pandas."""
     if not len(array):
         return np.zeros(0, dtype)
@@ -234,7 +242,8 @@ def _from_arrow(array: Any) -> Column:
     import pyarrow as pa
 
     array = _in_one_piece(array)
-    kind, types = array.type, pa.types
+    kind = array.type
+    types = pa.types
     if types.is_null(kind):
         return Numbers(np.full(len(array), np.nan))
     if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
@@ -253,10 +262,10 @@ def _from_arrow(array: Any) -> Column:
         return flags
     if types.is_floating(kind) or types.is_integer(kind):
         letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
-        return to_numbers(_buffer(array, f"{letter}{kind.byte_width}")).without(missing)
+        return to_numbers(arrow_values(array, f"{letter}{kind.byte_width}")).without(missing)
     if types.is_temporal(kind) and not types.is_interval(kind):
         unit = "D" if types.is_date32(kind) else getattr(kind, "unit", "ms")
-        ticks = _buffer(array, f"i{kind.byte_width}").astype(np.int64)
+        ticks = arrow_values(array, f"i{kind.byte_width}").astype(np.int64)
         dated = types.is_date(kind) or types.is_timestamp(kind)
         return _days(ticks, _TICKS_PER_DAY[unit], dated).without(missing)
     raise TypeError(str(kind))
@@ -264,7 +273,7 @@ def _from_arrow(array: Any) -> Column:
 
 def _from_dictionary(array: Any) -> Text:
     indices = array.indices
-    codes = _buffer(indices, str(indices.type)).astype(np.int64)
+    codes = arrow_values(indices, str(indices.type)).astype(np.int64)
     if indices.null_count:
         codes[~_bits(indices, 0)] = -1
     values = array.dictionary.to_pylist()

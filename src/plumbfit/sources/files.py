@@ -72,7 +72,8 @@ def portable_signature(path: str) -> tuple[int, ...] | None:
 
 class File(Source):
     def __init__(self, path: str, first_seen: tuple[int, ...] | None) -> None:
-        self.path, self._first_seen = path, first_seen
+        self.path = path
+        self._first_seen = first_seen
         self.name = "standard input" if path == "-" else printable(path)
         self.rereadable = first_seen is not None
 

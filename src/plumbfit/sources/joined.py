@@ -11,18 +11,24 @@ from typing import Any
 import numpy as np
 
 from plumbfit.errors import InputError
-from plumbfit.sources.batch import HEAD_ROWS, Batch, Reading, Source, Wanted, first_batches
+from plumbfit.native.compiled import Array
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Source, Wanted, first_batches
+from plumbfit.sources.columns import is_usable_in_place
 from plumbfit.sources.memory import is_table, length_of, memory_table, slice_columns
+from plumbfit.sources.reading import Reading
 
 
-class Several(Source):
+class Concatenated(Source):
     """Tables read one after another, matched by column name. Each is opened when it is reached."""
 
     def __init__(
         self, parts: Sequence[Any], open_part: Callable[[Any], Source], rereadable: bool
     ) -> None:
-        self._first, self._rest, self._open = open_part(parts[0]), parts[1:], open_part
-        self.names, self.name = self._first.names, self._first.name
+        self._first = open_part(parts[0])
+        self._rest = parts[1:]
+        self._open = open_part
+        self.names = self._first.names
+        self.name = self._first.name
         self.decimal = self._first.decimal
         self.index_names = self._first.index_names
         self.rereadable = rereadable
@@ -38,14 +44,15 @@ class Several(Source):
         return (batch for source in self._sources() for batch in source.batches(wanted))
 
 
-class Stream(Source):
+class TableIterator(Source):
     """An iterator of in-memory tables, which can be read once."""
 
     rereadable = False
     name = "the first batch"
 
     def __init__(self, tables: Iterable[Any], reading: Reading) -> None:
-        self._tables, self._reading = enumerate(tables, 1), reading
+        self._tables = enumerate(tables, 1)
+        self._reading = reading
         self._held = []
         rows = 0
         for number, table in self._tables:
@@ -89,14 +96,17 @@ class Stream(Source):
             yield from table.batches(wanted)
 
 
-class Beside(Source):
+class WithColumns(Source):
     """A table with arrays as further columns, which hide any of its own of the same name."""
 
     def __init__(self, table: Source, arrays: dict[str, Any]) -> None:
-        self._table, self._arrays, self.decimal = table, arrays, table.decimal
+        self._table = table
+        self._arrays = arrays
+        self.decimal = table.decimal
         self.names = [*(name for name in table.names if name not in arrays), *arrays]
         self.index_names = table.index_names.difference(arrays)
-        self.name, self.rereadable, self.in_memory = table.name, table.rereadable, table.in_memory
+        self.name = table.name
+        self.rereadable = table.rereadable
 
     def _joined(
         self, read: Callable[[Wanted], Iterable[Batch]], wanted: Wanted, complete: bool
@@ -104,7 +114,8 @@ class Beside(Source):
         arrays = {name: array for name, array in self._arrays.items() if name in wanted}
         rows = 0
         for batch in read({name: text for name, text in wanted.items() if name not in arrays}):
-            start, rows = rows, rows + batch.rows
+            start = rows
+            rows = rows + batch.rows
             if any(length_of(array) < rows for array in arrays.values()):
                 if not complete:
                     yield from self.batches(wanted)  # which counts all the rows, and then raises
@@ -122,6 +133,13 @@ class Beside(Source):
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         return self._joined(self._table.batches, wanted, complete=True)
+
+    def in_place(self, wanted: Wanted) -> dict[str, Array] | None:
+        own = self._table.in_place({name: False for name in wanted if name not in self._arrays})
+        if not own:
+            return None
+        [batch] = self.whole(wanted)
+        return batch.raw if all(map(is_usable_in_place, batch.raw.values())) else None
 
     def whole(self, wanted: Wanted) -> Iterator[Batch]:
         return self._joined(self._table.whole, wanted, complete=True)

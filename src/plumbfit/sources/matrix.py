@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from plumbfit.errors import InputError
-from plumbfit.sources.batch import Reading
+from plumbfit.sources.batch import Wanted
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.memory import MemoryTable, as_array, length_of, raw_column
+from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
 
-FEATURES, TARGETS = "X", "y"
+FEATURES = "X"
+TARGETS = "y"
+_PLAIN_READING = Reading()
 
 
 def numeric_array(values: Any, name: str) -> Any:
@@ -42,7 +45,7 @@ def numeric_array(values: Any, name: str) -> Any:
 
 def feature_matrix(values: Any) -> Any:
     """X with two dimensions: an array, or a CSR matrix with no repeated entries."""
-    if library_of(values) != "scipy":
+    if isinstance(values, np.ndarray) or library_of(values) != "scipy":
         array = numeric_array(values, "X")
         return array[:, None] if array.ndim == 1 else array
     if values.dtype.kind not in "fiub":
@@ -69,18 +72,25 @@ class Matrices(MemoryTable):
     """X, perhaps y, and arrays that go with their rows."""
 
     def __init__(self, features: Any, targets: Any, beside: dict[str, Any]) -> None:
-        self.features, self.targets = features, targets
-        arrays = {FEATURES: features} if targets is None else {FEATURES: features, TARGETS: targets}
+        rows, self.width = features.shape
+        self.is_sparse = not isinstance(features, np.ndarray)
+        self._arrays = {FEATURES: features}
+        if targets is not None:
+            self._add(TARGETS, targets, len(targets))
         for name, values in beside.items():
-            arrays[name] = raw_column(values, name.strip("<>"))
-        rows = features.shape[0]
-        for name, array in arrays.items():
-            if length_of(array) != rows:
-                raise InputError(
-                    f"X has {rows:,} rows, but the length of {name.strip('<>')} is "
-                    f"{length_of(array):,}. Give one value for each row."
-                )
-        super().__init__(
-            list(arrays), list(arrays.values()).__getitem__, rows, Reading(), "the arrays"
-        )
-        self.width = features.shape[1]
+            column = raw_column(values, name.strip("<>"))
+            self._add(name, column, length_of(column))
+        fetch = list(self._arrays.values()).__getitem__
+        super().__init__(list(self._arrays), fetch, rows, _PLAIN_READING, "the arrays")
+
+    def _add(self, name: str, array: Any, length: int) -> None:
+        rows = self._arrays[FEATURES].shape[0]
+        if length != rows:
+            raise InputError(
+                f"X has {rows:,} rows, but the length of {name.strip('<>')} is {length:,}. Give "
+                "one value for each row."
+            )
+        self._arrays[name] = array
+
+    def columns(self, wanted: Wanted) -> dict[str, Any]:
+        return self._arrays if wanted.keys() == self._arrays.keys() else super().columns(wanted)

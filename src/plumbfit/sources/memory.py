@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from plumbfit.errors import InputError
-from plumbfit.moments.compiled import Array
+from plumbfit.native.compiled import Array
 from plumbfit.sources.alignment import check_alignment
-from plumbfit.sources.batch import HEAD_ROWS, Batch, Habits, Reading, Source, Wanted
-from plumbfit.sources.columns import Text, cell_text, unwrapped
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Conventions, Source, Wanted
+from plumbfit.sources.columns import Text, cell_text, is_usable_in_place, unwrapped
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.names import find_columns, tidy
 from plumbfit.sources.pandas_schema import PandasSchema
+from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
 
 _SMALLEST_SLAB, _LARGEST_SLAB = 2**17, 2**20  # numbers
@@ -51,8 +52,6 @@ def slice_columns(raw: Mapping[str, Any], start: int, stop: int) -> dict[str, An
 class MemoryTable(Source):
     """Columns that are fetched when asked for, and sliced without copying."""
 
-    in_memory = True
-
     def __init__(
         self,
         names: Sequence[str],
@@ -61,23 +60,32 @@ class MemoryTable(Source):
         reading: Reading,
         name: str = "the table",
     ) -> None:
-        self.names, self.rows, self.name = names, rows, name
+        self.names = names
+        self.rows = rows
+        self.name = name
         self._fetch = fetch
         self._fetched: dict[int, Any] = {}
         self._reading = reading
         self._settled: dict[str, str] = {}
 
-    def _batch(self, wanted: Wanted) -> Batch:
+    def columns(self, wanted: Wanted) -> dict[str, Any]:
         raw = {}
         for name, position in find_columns(self.names, wanted, self.name).items():
             if position not in self._fetched:
                 self._fetched[position] = self._fetch(position)
             raw[name] = self._fetched[position]
-        return Batch(
-            raw,
-            self.rows,
-            Habits(self._reading, self.name, settled=self._settled, reread=self.batches),
+        return raw
+
+    def in_place(self, wanted: Wanted) -> dict[str, Array] | None:
+        columns = self.columns(wanted)
+        usable = all(map(is_usable_in_place, columns.values()))
+        return columns if usable and not self._reading.missing else None
+
+    def _batch(self, wanted: Wanted) -> Batch:
+        conventions = Conventions(
+            self._reading, self.name, settled=self._settled, reread=self.batches
         )
+        return Batch(self.columns(wanted), self.rows, conventions)
 
     def whole(self, wanted: Wanted) -> Iterator[Batch]:
         yield self._batch(wanted)
@@ -86,7 +94,7 @@ class MemoryTable(Source):
         batch = self._batch(wanted)
         if self.rows <= HEAD_ROWS:
             return [batch]
-        return [Batch(slice_columns(batch.raw, 0, HEAD_ROWS), HEAD_ROWS, batch.habits)]
+        return [Batch(slice_columns(batch.raw, 0, HEAD_ROWS), HEAD_ROWS, batch.conventions)]
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         batch = self._batch(wanted)
@@ -96,7 +104,9 @@ class MemoryTable(Source):
             return
         for start in range(0, self.rows, step):
             stop = min(start + step, self.rows)
-            yield Batch(slice_columns(batch.raw, start, stop), stop - start, batch.habits, start)
+            yield Batch(
+                slice_columns(batch.raw, start, stop), stop - start, batch.conventions, start
+            )
 
 
 def _numbers_per_row(raw: Any) -> int:

@@ -25,7 +25,8 @@ def find_columns(names: Sequence[str], wanted: Iterable[str], table: str) -> dic
     exact = defaultdict(list)
     for position, name in enumerate(names):
         exact[name].append(position)
-    found, loose_names = {}, None
+    found = {}
+    loose_names = None
     for name in wanted:
         matches = exact.get(name)
         if not matches:

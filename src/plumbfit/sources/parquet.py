@@ -9,11 +9,12 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import parquet
 
-from plumbfit.moments.threads import ordered_map, thread_count
-from plumbfit.sources.batch import HEAD_ROWS, Batch, Habits, Reading, Wanted
+from plumbfit.native.threads import ordered_map, thread_count
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Conventions, Wanted
 from plumbfit.sources.files import File
 from plumbfit.sources.names import find_columns, tidy
 from plumbfit.sources.pandas_schema import PandasSchema
+from plumbfit.sources.reading import Reading
 
 _BATCH_NUMBERS = 2**20
 _LARGEST_GROUP = 4 * _BATCH_NUMBERS  # numbers in a row group that is decoded whole
@@ -23,11 +24,12 @@ class ParquetFile(File):
     def __init__(self, path: str, first_seen: tuple[int, ...] | None, reading: Reading) -> None:
         super().__init__(path, first_seen)
         with self.reading(pa.ArrowException), self._open(None) as file:
-            self._metadata, self._schema = file.metadata, file.schema_arrow
+            self._metadata = file.metadata
+            self._schema = file.schema_arrow
         self.names = [tidy(name) for name in self._schema.names]
         self._pandas = PandasSchema(self._schema)
         self.index_names = self._pandas.index_names
-        self._habits = Habits(reading, self.name, reread=self.batches)
+        self._habits = Conventions(reading, self.name, reread=self.batches)
 
     def _open(self, metadata: Any) -> Any:
         # A file object rather than a path, which Arrow would take for an address or a partition.
@@ -46,7 +48,8 @@ class ParquetFile(File):
             return file.read_row_group(number, columns, use_threads=False)
 
     def _tables(self, columns: list[str], rows: int | None) -> Iterator[Any]:
-        groups, width = range(self._metadata.num_row_groups), max(len(columns), 1)
+        groups = range(self._metadata.num_row_groups)
+        width = max(len(columns), 1)
         if not self._metadata.num_rows:
             yield self._schema.empty_table()
         elif not rows and all(

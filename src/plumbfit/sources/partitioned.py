@@ -12,25 +12,32 @@ import dask
 import numpy as np
 
 from plumbfit.errors import InputError
-from plumbfit.moments.threads import one_thread
+from plumbfit.native.threads import one_thread
 from plumbfit.sources.alignment import check_dask_alignment
-from plumbfit.sources.batch import HEAD_ROWS, Batch, Reading, Source, State, Wanted, first_batches
-from plumbfit.sources.files import find_files, portable_signature
-from plumbfit.sources.joined import Beside
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Source, State, Wanted, first_batches
+from plumbfit.sources.files import portable_signature
+from plumbfit.sources.joined import WithColumns
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.matrix import FEATURES, TARGETS, Matrices, feature_matrix, target_array
 from plumbfit.sources.memory import memory_table, raw_column
 from plumbfit.sources.names import find_columns, tidy
+from plumbfit.sources.reading import Reading
 
 _FAN_IN = 8
 Opener = Callable[[Any, int], Source]  # (a partition's contents, its number)
+
+
+def _is_frame(values: Any) -> bool:
+    """Or a series."""
+    return hasattr(values, "map_partitions")
 
 
 class _Opaque:
     """Hides a task's function and fixed arguments, which Dask would search for keys and rebuild."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self.function, self.arguments = function, arguments
+        self.function = function
+        self.arguments = arguments
         self.__name__ = "plumbfit" + getattr(function, "__name__", "")
 
     def __call__(self, *parts: Any) -> Any:
@@ -65,6 +72,7 @@ def _inspect_partitions(
 class Partitioned(Source):
     """Rows that stay where they are. Only the states that `fold` and `inspect` give back travel."""
 
+    distributed = True
     opener: Opener
     meta: Any = None
 
@@ -84,7 +92,8 @@ class Partitioned(Source):
                 for raw in head[0].raw.values()
             ):
                 return look(head)
-        parts, count = self.parts(wanted), 1
+        parts = self.parts(wanted)
+        count = 1
         while True:
             fixed = self.opener, wanted, look, count >= len(parts)
             found: State | None = _task(_inspect_partitions, fixed, parts[:count]).compute()
@@ -111,7 +120,7 @@ def _open_frame(reading: Reading, names: Sequence[str], part: Sequence[Any], num
     table = memory_table(frame, reading)
     table.name = f"partition {number}"
     arrays = {name: raw_column(block, name) for name, block in zip(names, blocks, strict=True)}
-    return Beside(table, arrays) if arrays else table
+    return WithColumns(table, arrays) if arrays else table
 
 
 def _check_beside(frame: Any, values: Any, name: str) -> None:
@@ -119,7 +128,7 @@ def _check_beside(frame: Any, values: Any, name: str) -> None:
         raise InputError(
             "Beside a Dask data frame, give a column's name or a Dask series, not an array."
         )
-    if hasattr(values, "map_partitions"):
+    if _is_frame(values):
         check_dask_alignment(frame, values, name)
     elif values.numblocks[0] != frame.npartitions:
         raise InputError(
@@ -140,13 +149,13 @@ class DaskFrame(Partitioned):
             *(name for name in self._own_names if name not in self._arrays),
             *self._arrays,
         ]
-        self.meta = None if self._arrays else [self.frame._meta]
+        self.meta = None if self._arrays else [self.frame._meta]  # noqa: SLF001
         self.opener = partial(_open_frame, reading, list(self._arrays))
 
     def with_columns(self, arrays: dict[str, Any]) -> DaskFrame:
         for name, values in arrays.items():
             _check_beside(self.frame, values, name)
-        series = {name: v for name, v in arrays.items() if hasattr(v, "map_partitions")}
+        series = {name: v for name, v in arrays.items() if _is_frame(v)}
         plain = {name: whole_rows(v) for name, v in arrays.items() if name not in series}
         frame = self.frame.assign(**series) if series else self.frame
         return DaskFrame(frame, self._reading, self._arrays | plain)
@@ -165,10 +174,8 @@ class DaskFrame(Partitioned):
 
 def _open_arrays(names: Sequence[str], blocks: Sequence[Any], number: int) -> Source:
     arrays = dict(zip(names, blocks, strict=True))
-    features, targets = (
-        feature_matrix(arrays.pop(FEATURES)),
-        target_array(arrays.pop(TARGETS), several=False),
-    )
+    features = feature_matrix(arrays.pop(FEATURES))
+    targets = target_array(arrays.pop(TARGETS), several=False)
     table = Matrices(features, targets, arrays)
     table.name = f"partition {number}"
     return table
@@ -197,6 +204,16 @@ def _chunked_like(features: Any, values: Any, name: str) -> Any:
     return array
 
 
+def _joined_by_index(columns: dict[str, Any]) -> dict[str, Any]:
+    """Dask series lose their index beside an array, so they are matched with each other first."""
+    series = {name: v for name, v in columns.items() if getattr(v, "ndim", 0) == 1 and _is_frame(v)}
+    if len(series) < 2:
+        return columns
+    first = next(iter(series.values())).to_frame(name=TARGETS)
+    joined = DaskFrame(first, Reading()).with_columns(series).frame
+    return columns | {name: joined[name] for name in series}
+
+
 class DaskArrays(Partitioned):
     def __init__(self, features: Any, targets: Any, beside: dict[str, Any]) -> None:
         import dask.array as da
@@ -204,7 +221,8 @@ class DaskArrays(Partitioned):
         features = whole_rows(da.asarray(features))
         self.width = features.shape[1] if features.ndim == 2 else 1
         self._arrays = {FEATURES: features}
-        for name, values in {TARGETS: targets, **beside}.items():
+        beside = _joined_by_index({TARGETS: targets, **beside})
+        for name, values in beside.items():
             self._arrays[name] = _chunked_like(features, values, name)
         self.names = list(self._arrays)
         self.opener = partial(_open_arrays, self.names)
@@ -230,11 +248,12 @@ def _column_names(opener: Opener) -> tuple[Sequence[str], frozenset[str]]:
 class RemoteFiles(Partitioned):
     """Files that the workers read, each as a partition."""
 
-    def __init__(self, patterns: Sequence[Any], open_file: Callable[[Any], Source]) -> None:
-        files = [(os.path.abspath(path), portable_signature(path)) for path in find_files(patterns)]
+    def __init__(self, paths: Sequence[str], open_file: Callable[[Any], Source]) -> None:
+        files = [(os.path.abspath(path), portable_signature(path)) for path in paths]
         if not all(seen for _, seen in files):
             raise InputError("Workers cannot read standard input or a pipe. Give them files.")
-        self._count, self.name = len(files), files[0][0]
+        self._count = len(files)
+        self.name = files[0][0]
         self.opener = partial(_open_file, open_file, files)
         self.names, self.index_names = _task(_column_names, [self.opener], []).compute()
 
@@ -247,9 +266,9 @@ RowFunction = Callable[[Any, dict[str, Any]], Any]  # of rows and the arrays bes
 
 def map_rows(data: Any, arrays: dict[str, Any], function: RowFunction) -> Any:
     """Lazily apply a function that gives one float for each row. Gives a Dask array or series."""
-    if hasattr(data, "map_partitions"):
+    if _is_frame(data):
         if arrays:
-            if not all(hasattr(values, "map_partitions") for values in arrays.values()):
+            if not all(_is_frame(values) for values in arrays.values()):
                 raise InputError("Beside a Dask data frame, give a column's name or a Dask series.")
             data = DaskFrame(data, Reading()).with_columns(arrays).frame
         work = _Opaque(_map_partition, function, list(arrays))

@@ -1,0 +1,1 @@
+"""The formula language. It is parsed, and never run as Python."""

@@ -1,0 +1,112 @@
+"""Opening more rows for a fitted design: by name if both sides have names, else by position."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from plumbfit.design.base import Design
+from plumbfit.design.planning import ALL_OTHERS
+from plumbfit.design.table import Blueprint, TableDesign
+from plumbfit.errors import InputError
+from plumbfit.sources.alignment import aligned
+from plumbfit.sources.batch import Source
+from plumbfit.sources.cells.meaning import Kind
+from plumbfit.sources.libraries import library_of
+from plumbfit.sources.memory import as_array, memory_table
+from plumbfit.sources.names import loose
+from plumbfit.sources.opening import open_arrays, open_table, with_columns
+from plumbfit.sources.reading import Reading
+from plumbfit.words import counted, listed, quoted
+
+
+def matching_rows(
+    design: Design, data: Any, y: Any, arrays: dict[str, Any], reading: Reading, with_target: bool
+) -> tuple[Source, Design]:
+    """The source, and the design that reads it: the given one, or its like for a table."""
+    if isinstance(y, str):
+        if not is_own_request(design, y):
+            raise InputError(
+                f"A model keeps its own formula, whose target is {quoted(design.target_name)}, so "
+                f"leave out {quoted(y)}."
+            )
+        y = None
+    data, y, arrays = aligned(data, y, arrays)
+    if isinstance(design, TableDesign):
+        table = _open_by_name(design, data, reading.expecting(design.wanted(with_target)))
+    elif opened := open_table(data, reading):
+        table = opened
+        design = _numbered_columns(design, table, needs_target=y is None and with_target)
+    else:
+        if with_target and y is None:
+            raise InputError("This model was fitted on arrays, so it needs both X and y.")
+        reading.refuse_for_arrays()
+        return open_arrays(data, y, arrays), design
+    if y is not None:
+        if len(targets := design.target.columns()) != 1:
+            raise InputError(
+                f"The target is computed from {listed(targets)}, so pass one table that has them."
+            )
+        arrays = {**arrays, targets[0]: y}
+    return with_columns(table, arrays), design
+
+
+def is_own_request(design: Design, request: str) -> bool:
+    """Whether `request` is a design's formula or its target, spaces and letter case aside."""
+    own = design.target_name, design.formula, f"{design.target_name} {design.formula}"
+    return loose(request).replace(" ", "") in [loose(text).replace(" ", "") for text in own]
+
+
+def _open_by_name(design: TableDesign, data: Any, reading: Reading) -> Source:
+    if _is_one_row(data, design):
+        data = {name: [cell] for name, cell in data.items()}
+    unnamed = library_of(data) in {"pandas", "polars"} and getattr(data, "name", "") is None
+    table = None if unnamed else open_table(data, reading)
+    return table or _named_by_position(design, data, reading)
+
+
+def _is_one_row(data: Any, design: TableDesign) -> bool:
+    """Whether this is a pandas series whose index holds the columns' names, as `iloc[0]` gives."""
+    if library_of(data) != "pandas" or data.ndim != 1 or not hasattr(data, "iloc"):
+        return False
+    inputs = set(map(loose, design.inputs))
+    if not inputs or data.index.dtype.kind != "O" or {loose(str(data.name))} == inputs:
+        return False
+    return inputs <= {loose(str(label)) for label in data.index}
+
+
+def _named_by_position(design: TableDesign, data: Any, reading: Reading) -> Source:
+    reading.refuse_unless(())
+    is_narrow_sparse = library_of(data) == "scipy" and data.shape[1] == len(design.inputs)
+    array = data.toarray() if is_narrow_sparse else as_array(data, "X")
+    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim != 2 or array.shape[1] != len(design.inputs):
+        raise InputError(
+            f"The model takes {counted(len(design.inputs), 'column')}, {listed(design.inputs)}, "
+            f"but these rows have the shape {np.shape(array)}. Pass a table, or one column for "
+            "each in that order."
+        )
+    return memory_table(
+        dict(zip(design.inputs, array.T, strict=True)) or {"": np.zeros(len(array))}, reading
+    )
+
+
+def _numbered_columns(design: Design, table: Source, needs_target: bool) -> TableDesign:
+    """A table's columns as the features of a model that was fitted on arrays."""
+    names = design.terms({}).names
+    if not set(names) <= set(table.names):
+        others = {*table.index_names, *(["y"] if needs_target else [])}
+        names = tuple(name for name in table.names if name not in others)
+    if len(names) != design.width:
+        raise InputError(
+            f"The model was fitted on an array of {counted(design.width, 'column')}, but "
+            f"{table.name} has {len(names):,}. Pass just those, in the same order, or name them "
+            "x0, x1 and so on."
+        )
+    if len(set(names)) < len(names):
+        raise InputError(f"A column name is repeated in {table.name}. Give each its own name.")
+    target = "y" if needs_target else "<y>"
+    kinds: dict[str, Kind] = dict.fromkeys((*names, target), "number")
+    blueprint = Blueprint(ALL_OTHERS, target, names, design.intercept, kinds, units={}, centres={})
+    return TableDesign(blueprint, blueprint.formula())

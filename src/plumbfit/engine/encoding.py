@@ -1,0 +1,124 @@
+"""From a batch to a block: reading its columns, and leaving out the rows that do not count."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from plumbfit.design.base import Design, Values
+from plumbfit.design.levels import Levels
+from plumbfit.engine.roles import read_role, row_weights
+from plumbfit.engine.tally import RowCounts
+from plumbfit.moments.block import Block
+from plumbfit.moments.kernel import NotFiniteError
+from plumbfit.native.compiled import Array
+from plumbfit.sources.batch import Batch, Source, State, Wanted
+
+
+class Encoded(NamedTuple):
+    block: Block
+    kept: Array | None  # the block's rows within the batch, unless it has them all
+    counts: RowCounts
+
+
+class Encoder(NamedTuple):
+    design: Design
+    roles: Mapping[str, str]
+    with_target: bool = True
+
+    def wanted(self) -> Wanted:
+        wanted = self.design.wanted(self.with_target)
+        for role, name in self.roles.items():
+            wanted = {**wanted, name: role == "cluster" or wanted.get(name, False)}
+        return wanted
+
+    def in_place(self, source: Source) -> Block | None:
+        """All the rows as one unchecked block, if that needs no copy. Kernels then split it."""
+        if not self.design.is_plain or self.roles:
+            return None
+        columns = source.in_place(self.design.wanted(self.with_target))
+        return None if columns is None else self.design.block_in_place(columns, self.with_target)
+
+    def attempt(
+        self, batch: Batch, use: Callable[[Encoded, bool], State], skipped: Array | None = None
+    ) -> State:
+        """Most batches have no NaN or infinity, and kernels notice them for free. So try first.
+
+        `use` is also told whether the values have been checked.
+        """
+        try:
+            return use(self.encode(batch, trusting=True, skipped=skipped), False)
+        except NotFiniteError:
+            return use(self.encode(batch, trusting=False, skipped=skipped), True)
+
+    def encode(self, batch: Batch, trusting: bool, skipped: Array | None = None) -> Encoded:
+        """When `trusting`, plain numeric columns are not searched for NaN and infinity.
+
+        Rows that are marked in `skipped` are left out like incomplete ones.
+        """
+        design = self.design
+        values = design.read(batch, self.with_target)
+        drops = design.allows_missing or not self.with_target
+        extras = {role: read_role(role, name, batch, drops) for role, name in self.roles.items()}
+        missing = _missing_by_column(values, batch, design, trusting) if drops else {}
+        for role, name in self.roles.items():
+            missing[name.strip("<>")] = extras[role] != extras[role]
+        if skipped is not None:
+            missing[""] = skipped
+        weights = row_weights(extras)
+        counts = RowCounts(batch.rows, notes=batch.notes)
+        kept = _rows_that_count(missing, weights, counts)
+        if kept is not None:
+            values = values.take(kept)
+            extras = {role: column[kept] for role, column in extras.items()}
+            weights = None if weights is None else weights[kept]
+
+        def place(row: int, column: int | None = None) -> str:
+            return batch.place(row if kept is None else int(kept[row]), column)
+
+        block = design.block(values, self.with_target, None if trusting else place)
+        block.weights = weights
+        block.extras = extras
+        counts.levels = {name: Levels.of(column) for name, column in values.labels.items()}
+        return Encoded(block, kept, counts)
+
+
+def _missing_by_column(
+    values: Values, batch: Batch, design: Design, trusting: bool
+) -> dict[str, Array]:
+    missing = {name: column.missing() for name, column in values.labels.items()}
+    # Once a row is known to be dropped, every column must be searched, to count its own losses.
+    suspects = [name for name in values.numbers if name in design.computed]
+    if (
+        not trusting
+        or any(mask.any() for mask in missing.values())
+        or not all(np.isfinite(values.numbers[name].values).all() for name in suspects)
+    ):
+        for name, column in values.numbers.items():
+            absent = column.missing()
+            missing[name] = absent if absent.ndim == 1 else np.asarray(absent.any(axis=1))
+            if design.allows_missing:
+                for row in np.flatnonzero(np.isinf(column.values))[:1]:
+                    problem = "and infinity cannot be fitted. Correct it, or remove the row."
+                    raise batch.error(name, int(row), column.values[row], problem)
+    return missing
+
+
+def _rows_that_count(
+    missing: dict[str, Array], weights: Array | None, counts: RowCounts
+) -> Array | None:
+    """Their positions, unless all do. The others are moved out of `counts.kept`."""
+    missing = {name: mask for name, mask in missing.items() if mask.any()}
+    if not missing and (weights is None or weights.all()):
+        return None
+    weighty = np.True_ if weights is None else weights != 0
+    dropped = np.logical_or.reduce([np.zeros(counts.kept, bool), *missing.values()]) & weighty
+    kept = np.flatnonzero(weighty & ~dropped)
+    losses = {name: int(np.count_nonzero(mask & weighty)) for name, mask in missing.items()}
+    counts.dropped_by = {name: rows for name, rows in losses.items() if rows}
+    counts.dropped = int(np.count_nonzero(dropped))
+    counts.weightless = counts.kept - len(kept) - counts.dropped
+    counts.kept = len(kept)
+    return kept

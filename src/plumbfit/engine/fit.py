@@ -1,0 +1,129 @@
+"""The outcome of a fit, in the data's units: all that a model holds and its file stores."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from plumbfit.design.base import Design, TermList
+from plumbfit.engine.spec import Spec
+from plumbfit.engine.tally import Tally
+from plumbfit.errors import warn
+from plumbfit.inference.statistics import Statistics, frozen
+from plumbfit.moments.dependence import Dependence, dependence, null_parameters
+from plumbfit.moments.scatter import Scatter
+from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
+from plumbfit.notes import Note
+from plumbfit.solvers.base import Solution
+from plumbfit.words import listed, quoted
+
+
+@dataclass(eq=False)
+class Fit:
+    spec: Spec
+    design: Design
+    terms: TermList
+    tally: Tally
+    scatter: Scatter
+    solution: Solution
+    # A matrix-free fit has a scatter of the target alone, so it keeps the root of its cost.
+    known_rmse: float | None = None
+
+    @property
+    def has_moments(self) -> bool:
+        return self.known_rmse is None
+
+    @cached_property
+    def estimates(self) -> Array:
+        """The intercept, and then the coefficients of the terms as they were written."""
+        basis = self.basis()
+        if basis is None:
+            return frozen(self.solution.parameters.high)
+        estimates = (basis @ self.solution.parameters).high
+        estimates[1:][list(self.solution.dependent)] = 0.0
+        return frozen(estimates)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        solution = self.solution
+        return Statistics(
+            self.scatter,
+            solution.parameters,
+            self.basis(),
+            self.estimates,
+            solution.dependent,
+            solution.errors,
+            counts_parameters=not (solution.is_shrunk or self.spec.positive),
+            known_rmse=self.known_rmse,
+        )
+
+    @property
+    def alpha(self) -> float:
+        return self.solution.shrinkage.alpha if self.solution.shrinkage else math.nan
+
+    @property
+    def reduced_chi2(self) -> float:
+        chi2 = self.solution.chi2
+        return math.nan if chi2 is None else chi2 / (self.scatter.df_resid or math.nan)
+
+    @property
+    def redundant_terms(self) -> tuple[int, ...]:
+        """Those that others determine, whether or not the method gave them the coefficient 0."""
+        return self.scatter.dependent if self.has_moments else self.solution.dependent
+
+    def basis(self) -> Extended | None:
+        """The matrix from the solution's parameters to the estimates, if they differ."""
+        basis = self.design.basis(self.terms)
+        if basis is None:
+            return None
+        for term in self.solution.dependent[::-1]:
+            if np.count_nonzero(basis.high[term + 1]) > 1:
+                # Higher powers hand a share to this term. Pass it to those that determine it.
+                idle = basis @ null_parameters(self.scatter, term)
+                basis = basis - idle[:, None] * basis[term + 1][None, :]
+        return basis
+
+    def describe_dependence(self, term: int) -> str:
+        names = self.terms.names
+        others, on_intercept = dependence(self.scatter, term) if self.has_moments else Dependence()
+        if not others:
+            return f"{quoted(names[term])} is {'constant' if on_intercept else 'always zero'}"
+        causes = listed(names[other] for other in others) + " and the intercept" * on_intercept
+        return f"{quoted(names[term])} is determined by {causes}"
+
+    def _dependence_note(self) -> Note:
+        dependent = self.solution.dependent
+        reasons = [self.describe_dependence(term) for term in dependent[:5]]
+        if len(dependent) > 5:
+            reasons.append(f"likewise {listed(self.terms.names[term] for term in dependent[5:])}")
+        text = f"Dependent terms get the coefficient 0: {'; '.join(reasons)}."
+        terms = len(self.terms.names) + self.design.intercept
+        if terms > self.scatter.rows:
+            text += f" There are more terms ({terms:,}) than rows ({self.scatter.rows:,})."
+        return Note(text, warns=True)
+
+    def notes(self) -> list[Note]:
+        """Those that cost nothing to find. The summary adds others."""
+        counts = self.tally.counts
+        notes = [*counts.notes]
+        if counts.dropped:
+            notes.insert(0, Note(counts.describe_dropped(), warns=True))
+        for name, levels in counts.levels.items():
+            if len(levels.rows) == 1:
+                text = f"The category {quoted(name)} has only one level, {listed(levels.rows)}"
+                notes.append(Note(f"{text}, so its effect cannot be estimated.", warns=True))
+        if self.solution.dependent:
+            notes.append(self._dependence_note())
+        notes += self.solution.notes
+        if self.solution.errors:
+            notes += self.solution.errors.notes
+        return notes
+
+    def warn(self) -> None:
+        for note in self.notes():
+            if note.warns:
+                warn(note.text)

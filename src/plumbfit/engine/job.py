@@ -1,0 +1,154 @@
+"""Pairing a spec with rows and a design: a new design to fit, or a model's own."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+from plumbfit import limits
+from plumbfit.design.base import Design
+from plumbfit.design.matching import matching_rows
+from plumbfit.design.matrix import matrix_design
+from plumbfit.design.planning import names_in, plan_design
+from plumbfit.engine.fit import Fit
+from plumbfit.engine.spec import Spec, name_columns
+from plumbfit.errors import InputError
+from plumbfit.moments.passes import Needs
+from plumbfit.notes import Note
+from plumbfit.sources.alignment import aligned, check_alignment
+from plumbfit.sources.batch import Source
+from plumbfit.sources.libraries import library_of
+from plumbfit.sources.names import loose, tidy
+from plumbfit.sources.opening import open_arrays, open_table, with_columns
+from plumbfit.words import listed
+
+
+class Job(NamedTuple):
+    spec: Spec
+    source: Source
+    design: Design
+    notes: tuple[Note, ...] = ()
+    earlier: Fit | None = None  # the fit whose rows these are added to
+    updatable: bool = False  # more rows will come, so the moments must be whole
+
+
+_default_spec = cache(Spec)
+
+
+def new_job(data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
+    spec, arrays = Spec.of(keywords) if keywords else (_default_spec(), {})
+    if y is None:
+        raise InputError("Say what to fit: an array y, the name of a target column, or a formula.")
+    given = data, y, arrays
+    data, y, arrays = aligned(*given)
+    reading = spec.reading
+    if isinstance(y, str):
+        reading = reading.expecting([y, *names_in(y)])
+    table = open_table(data, reading)
+    if table is None:
+        job = array_job(spec, data, y, arrays)
+    else:
+        job = _table_job(spec, table, data, y, arrays)
+    per_row = spec.method.per_row(one_feature=job.design.width == 1)
+    return _with_settings_per_row(job, per_row, *given) if per_row else job
+
+
+def array_job(spec: Spec, X: Any, y: Any, arrays: dict[str, Any], several: bool = False) -> Job:
+    """With `several`, each column of y is a target."""
+    if isinstance(y, str) or len(spec.roles) > len(arrays):
+        named = [y] if isinstance(y, str) else set(spec.roles.values()) - arrays.keys()
+        raise InputError(
+            f"Plain arrays have no column names, so {listed(named)} means nothing. Pass arrays, "
+            "or a table."
+        )
+    spec.reading.refuse_for_arrays()
+    source = open_arrays(X, y, arrays, several)
+    if not source.is_sparse:
+        limits.check_terms(source.width)
+    if not source.width and not spec.intercept:
+        raise InputError("X has no columns and there is no intercept, so there is nothing to fit.")
+    targets = y.shape[1] if several else 1
+    return Job(spec, source, matrix_design(source.width, spec.intercept, targets))
+
+
+def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, Any]) -> Job:
+    request = y
+    if not isinstance(y, str):
+        request = _target_name(y, data, table)
+        arrays = {**arrays, request: y}
+    source = with_columns(table, arrays)
+    design, notes = plan_design(
+        source,
+        request,
+        spec.intercept,
+        reserved=list(spec.roles.values()),
+        centre=spec.is_ordinary,
+        every_level=spec.shrinks,
+    )
+    if source.decimal == ",":
+        spec = replace(spec, reading=replace(spec.reading, expects_decimal_commas=True))
+    return Job(spec, source, design, tuple(notes))
+
+
+def _target_name(y: Any, data: Any, table: Source) -> str:
+    """A series keeps its name. One of the frame's own columns takes that column's place."""
+    library = library_of(y)
+    if library in {"pandas", "polars"} and y.shape[1:] == (1,):
+        y = y[y.columns[0]]
+    name = None if hasattr(y, "numblocks") else getattr(y, "name", None)
+    if isinstance(name, str) and name.strip():
+        if loose(name) not in map(loose, table.names):
+            return tidy(name)
+        # 2 * frame.x is called x too, and must not hide that column.
+        if library_of(data) == library and list(getattr(data, "columns", ())).count(name) == 1:
+            own = data[name]
+            if own.equals(y) if hasattr(own, "equals") else own.expr is y.expr:
+                return tidy(name)
+    name = "y"
+    while name in map(loose, table.names):
+        name += "_"
+    return name
+
+
+def _with_settings_per_row(
+    job: Job, per_row: dict[str, Any], data: Any, y: Any, others: dict[str, Any]
+) -> Job:
+    """Move a method's arrays into the source. Only the design shows which are one per row."""
+    names, arrays = name_columns(per_row)
+    check_alignment([data, y, *others.values(), *arrays.values()])
+    spec = replace(job.spec, method=replace(job.spec.method, **names))
+    return job._replace(spec=spec, source=with_columns(job.source, arrays))
+
+
+def update_job(earlier: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
+    check_updatable(earlier)
+    spec, reading, arrays = earlier.spec.for_update(keywords)
+    source, design = matching_rows(earlier.design, data, y, arrays, reading, with_target=True)
+    return Job(spec, source, design, earlier=earlier)
+
+
+def check_updatable(fit: Fit) -> None:
+    if not fit.has_moments:
+        reader = "A wide sparse fit"
+    elif method_needs(fit.spec):
+        reader = fit.spec.method.title
+    elif needs_of(fit.spec):
+        reader = "A robust covariance"
+    else:
+        return
+    raise InputError(
+        f"{reader} needs the earlier rows again, so this model cannot be updated. Fit all the "
+        "rows anew."
+    )
+
+
+def method_needs(spec: Spec) -> Needs:
+    """Settings per row are not in the moments, so they too need a pass."""
+    method = spec.method
+    return max(method.needs, Needs.PASSES) if method.per_row(one_feature=False) else method.needs
+
+
+def needs_of(spec: Spec) -> Needs:
+    return max(method_needs(spec), spec.covariance.needs) if spec.covariance else method_needs(spec)

@@ -1,0 +1,41 @@
+"""Planning the passes over the rows, from what the source, method and covariance declare."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from plumbfit.engine.job import Job, needs_of
+from plumbfit.errors import InputError
+from plumbfit.moments.passes import Needs
+from plumbfit.solvers.penalties import Ridge
+
+SPARSE_MOMENT_TERMS = 2_000  # wider sparse input does without moments, if the method can
+
+
+class Plan(NamedTuple):
+    rereads: bool  # the rows are needed after the first pass
+    matrix_free: bool  # the rows stand in for the terms' moments
+    may_refine: bool  # only the optimum needs every digit, so wide data may take a shortcut
+
+
+def make_plan(job: Job) -> Plan:
+    spec = job.spec
+    needs = needs_of(spec)
+    if needs == Needs.ORDERED_PASSES and job.source.distributed:
+        raise InputError(
+            f"{spec.method.title} steps through the rows in turn, so it cannot run on Dask. Use "
+            'method="gd".'
+        )
+    stands_alone = job.earlier is None and not job.updatable
+    return Plan(
+        needs > Needs.MOMENTS,
+        job.source.is_sparse and stands_alone and _can_be_matrix_free(job),
+        not needs and spec.is_ordinary and stands_alone and len(job.design.targets) == 1,
+    )
+
+
+def _can_be_matrix_free(job: Job) -> bool:
+    spec = job.spec
+    is_quadratic = isinstance(spec.penalty, Ridge | None) and not spec.positive
+    needs_matrix = spec.cross_validates or spec.covariance or not spec.method.matrix_free
+    return job.design.width > SPARSE_MOMENT_TERMS and is_quadratic and not needs_matrix

@@ -1,0 +1,124 @@
+"""A fit as a function of rows: its value on each, and which rows it has no value for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from plumbfit.design.base import Design
+from plumbfit.design.matching import matching_rows
+from plumbfit.engine.encoding import Encoded
+from plumbfit.engine.fit import Fit
+from plumbfit.errors import InputError
+from plumbfit.moments.block import Block
+from plumbfit.moments.rowwise import combine
+from plumbfit.moments.span import EmptyColumns, Relations, Span
+from plumbfit.native.compiled import Array
+from plumbfit.sources.batch import Batch, Source
+from plumbfit.sources.cells.meaning import read_labels
+from plumbfit.sources.cells.spellings import TRUTH
+from plumbfit.sources.reading import Reading
+from plumbfit.words import listed
+
+_ASK_FOR_NAN = 'or get NaN for them with unseen="nan" (--unseen nan)'
+
+
+class Predictor:
+    """All that prediction needs, and small enough to send to each Dask task."""
+
+    def __init__(self, fit: Fit) -> None:
+        parameters = fit.solution.parameters
+        self.design = fit.design
+        self._first_reading = fit.spec.reading
+        self._plain_reading = self._reading(Reading(), with_target=False)
+        self._known = {
+            name: frozenset(levels.rows) for name, levels in fit.tally.counts.levels.items()
+        }
+        self.index = {label: position for position, label in enumerate(fit.terms.labels[:-1])}
+        for label, position in list(self.index.items()):
+            if isinstance(label, tuple):  # true, True and TRUE depend on who wrote the file
+                for case in str.lower, str.upper, str.title:
+                    spelled = (
+                        case(level) if level.lower() in TRUTH else level for level in label[1:]
+                    )
+                    self.index.setdefault((label[0], *spelled), position)
+        # A penalty picks one set of coefficients by itself, so it predicts any row.
+        redundant = () if fit.solution.is_shrunk else fit.redundant_terms
+        self._dependences = {term: fit.describe_dependence(term) for term in redundant}
+        self.span: Span | None = None
+        if redundant and fit.has_moments:
+            self.span = Relations(fit.scatter, self.index)
+        elif redundant:
+            self.span = EmptyColumns(redundant, self.index)
+        self._coef = np.append(parameters.high[1:], 0.0)
+        # Timestamps and the like are shifted first, or the intercept would cancel them.
+        self._origin = np.zeros(len(fit.terms.names))
+        if fit.has_moments:
+            self._origin = fit.scatter.origin[:-1]
+        level = (
+            parameters[0] + parameters[1:] @ self._origin if self._origin.any() else parameters[0]
+        )
+        self._level = float(level.high)
+        self._last: tuple[Any, ...] = (None,)
+
+    def values(self, block: Block, out: Array) -> bool:
+        """Fill `out`. False if a value is not finite."""
+        last = self._last
+        if last[0] != block.labels:
+            positions = block.positions(self.index)
+            shifts, left = block.share_origin(self._origin, positions)
+            level = self._level - left @ self._coef[:-1]
+            last = self._last = block.labels, shifts, self._coef[positions], level
+        return combine(block, last[1], last[2], last[3], out)
+
+    def _reading(self, given: Reading, with_target: bool) -> Reading:
+        return replace(self._first_reading.followed_by(given), for_prediction=not with_target)
+
+    def open(
+        self, rows: Any, y: Any, arrays: dict[str, Any], reading: dict[str, Any], with_target: bool
+    ) -> tuple[Source, Design]:
+        """`reading` holds the keywords that say how to read a table."""
+        how = self._plain_reading
+        if reading or with_target:
+            how = self._reading(Reading(**reading), with_target)
+        return matching_rows(self.design, rows, y, arrays, how, with_target)
+
+    def _unknown(self, name: str, labels: Iterable[str]) -> list[str]:
+        known = self._known[name]
+        others = [label for label in labels if label not in known]
+        truths = {label.lower() for label in known} & TRUTH.keys() if others else ()
+        return [label for label in others if label.lower() not in truths]
+
+    def has_unseen_level(self, batch: Batch) -> Array:
+        """For each row."""
+        unseen = np.zeros(batch.rows, bool)
+        for name in self._known:
+            column = read_labels(batch, name)
+            unknown = set(self._unknown(name, column.labels))
+            unseen |= np.array([*map(unknown.__contains__, column.labels), False])[column.codes]
+        return unseen
+
+    def check_predictable(self, batch: Batch, encoded: Encoded) -> None:
+        block, kept, counts = encoded
+        for name, levels in counts.levels.items():
+            for label in self._unknown(name, levels.rows)[:1]:
+                column = read_labels(batch, name)
+                row = int(np.argmax(column.codes == column.labels.index(label)))
+                problem = (
+                    "a category that this model never saw. Known categories: "
+                    f"{listed(sorted(self._known[name]))}. Refit with that category, leave those "
+                    f"rows out, {_ASK_FOR_NAN}."
+                )
+                raise batch.error(name, row, label, problem)
+        if self.span and len(outside := self.span.outside(block)[:1]):
+            term = self.span.broken_term(block.take(outside))
+            row = int(outside[0] if kept is None else kept[outside[0]])
+            raise InputError(
+                f"Cannot predict {batch.place(row)}: the model never saw such a combination of "
+                f"values. In the fitted rows {self._dependences[term]}, and this row breaks that "
+                f"dependence. Refit with rows like it or with fewer terms, leave those rows out, "
+                f"{_ASK_FOR_NAN}."
+            )

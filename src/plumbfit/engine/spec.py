@@ -1,0 +1,217 @@
+"""All that a caller asked for, checked before any row is read.
+
+The library, the command line and the estimators each build a `Spec`. A keyword of `fit` is declared
+here or, if it says how to read a table, in `Reading`. The registries are imported late, since
+--help reads these declarations and must not load NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from plumbfit.checks import checked_flag
+from plumbfit.errors import InputError
+from plumbfit.keywords import Keyword, check_keywords, keywords_of
+from plumbfit.sources.reading import Reading
+from plumbfit.words import listed
+
+if TYPE_CHECKING:
+    from plumbfit.inference.sandwich import Covariance
+    from plumbfit.solvers.base import Method
+    from plumbfit.solvers.penalties import Penalty
+
+SEARCH_VERSION = 2
+
+
+def _method(given: Any, name: str) -> Method:
+    from plumbfit.solvers.base import Method
+    from plumbfit.solvers.registry import METHODS
+
+    if isinstance(given, Method):
+        return given
+    if isinstance(given, str) and given in METHODS:
+        return METHODS[given]()
+    raise InputError(
+        f"{name} must be one of {listed(METHODS)}, or an object such as pf.SGD(), not {given!r}."
+    )
+
+
+def _covariance(given: Any, name: str) -> Covariance | None:
+    if given is None or str(given).lower() == "classical":
+        return None
+    from plumbfit.inference.registry import COVARIANCES
+    from plumbfit.inference.sandwich import Covariance
+
+    if isinstance(given, Covariance):
+        return given
+    for spelling, covariance in COVARIANCES.items():
+        if spelling.lower() == str(given).lower():
+            return covariance
+    raise InputError(f"{name} must be one of {listed(['classical', *COVARIANCES])}, not {given!r}.")
+
+
+def _penalty(given: Any, name: str) -> Penalty:
+    from plumbfit.solvers.penalties import PENALTIES, Penalty
+
+    if isinstance(given, Penalty):
+        return given
+    if isinstance(given, str) and given in PENALTIES:
+        return PENALTIES[given]()
+    raise InputError(f"{name} must be pf.Ridge(), pf.Lasso() or pf.ElasticNet(), not {given!r}.")
+
+
+def array_column(role: str) -> str:
+    """The name under which an array joins a table."""
+    return f"<{role}>"
+
+
+def name_columns(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
+    """From names or arrays by role: (a column's name for each role, the arrays by name)."""
+    names = {}
+    arrays = {}
+    for role, column in given.items():
+        names[role] = column if isinstance(column, str) else array_column(role)
+        if not isinstance(column, str):
+            arrays[names[role]] = column
+    return names, arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """It holds nothing that is as long as the data, so a model can keep it."""
+
+    method: Method = Keyword(
+        "exact (the default), gd, sgd or tls.", "NAME", default="exact", check=_method
+    ).field()
+    intercept: bool = Keyword(
+        "Whether to fit b. On by default.", default=True, check=checked_flag
+    ).field()
+    weights: str | None = Keyword(
+        "Precision weights. Weight 0 leaves a row out.", "COLUMN", is_column=True, per_table=True
+    ).field()
+    frequencies: str | None = Keyword(
+        "How many identical rows each row stands for.", "COLUMN", is_column=True, per_table=True
+    ).field()
+    cov: Covariance | None = Keyword(
+        "Standard errors: classical, or HC0 to HC3 for unequal noise.",
+        "KIND",
+        default="classical",
+        check=_covariance,
+    ).field()
+    cluster: str | None = Keyword(
+        "Cluster-robust standard errors (CR1).", "COLUMN", is_column=True
+    ).field()
+    penalty: Penalty | None = Keyword(
+        "ridge, lasso or elastic-net.", "NAME", check=_penalty
+    ).field()
+    positive: bool = Keyword(
+        "Keep the coefficients non-negative.", default=False, check=checked_flag
+    ).field()
+
+    reading: Reading = Reading()
+    # Of cross-validation's rules. Version 1 hashes the whole row, and never extends its grid.
+    search_version: int = SEARCH_VERSION
+
+    def __post_init__(self) -> None:
+        check_keywords(self)
+        method = self.method
+        if self.cluster is not None and self.cov:
+            raise InputError(
+                f"cluster gives its own standard errors (CR1), so leave out cov={self.cov.name!r}."
+            )
+        if self.penalty and not isinstance(self.penalty, method.penalties):
+            raise InputError(
+                f'{method.title} cannot take the {self.penalty.name} penalty. Use method="exact".'
+            )
+        if self.positive and not method.takes_positive:
+            raise InputError(
+                f'{method.title} cannot keep coefficients positive. Use method="exact".'
+            )
+        if self.covariance and (obstacle := self._obstacle_to_robust_errors()):
+            raise InputError(
+                f"Robust and clustered standard errors do not hold with {obstacle}. Leave out one "
+                "of the two."
+            )
+
+    def _obstacle_to_robust_errors(self) -> str | None:
+        if self.penalty:
+            return f"the {self.penalty.name} penalty"
+        if self.positive:
+            return "positive=True"
+        return None if self.method.takes_robust_errors else self.method.title.lower()
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> tuple[Spec, dict[str, Any]]:
+        """The spec for the keywords of `fit`, and the arrays among them by column name."""
+        own, reading, arrays = _sorted_keywords(keywords)
+        return cls(**own, reading=reading), arrays
+
+    def for_update(self, keywords: Mapping[str, Any]) -> tuple[Spec, Reading, dict[str, Any]]:
+        """The same for more rows of the model that this spec made, with how to read them."""
+        own, reading, arrays = _sorted_keywords(keywords)
+        for name in own.keys() - UPDATE_KEYWORDS.keys():
+            raise InputError(f"An update keeps the model's own options, so leave out {name}.")
+        for role, name in self.roles.items():
+            if role in UPDATE_KEYWORDS and role not in own and name == array_column(role):
+                raise InputError(
+                    f"This model was fitted with {role}, so give {role} for the new rows too."
+                )
+        return replace(self, **own), self.reading.followed_by(reading), arrays
+
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """The columns that describe rows, rather than enter the model."""
+        given = {name: getattr(self, name) for name in _COLUMN_KEYWORDS}
+        given |= self.method.per_row(one_feature=False)
+        return {role: name for role, name in given.items() if isinstance(name, str)}
+
+    @cached_property
+    def covariance(self) -> Covariance | None:
+        """None for the method's own errors."""
+        if self.cluster is None:
+            return self.cov
+        from plumbfit.inference.registry import BY_CLUSTER
+
+        return BY_CLUSTER
+
+    @property
+    def cross_validates(self) -> bool:
+        return self.penalty is not None and self.penalty.alpha is None
+
+    @property
+    def shrinks(self) -> bool:
+        return self.penalty is not None and self.penalty.alpha != 0
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether the coefficients are those that solve the normal equations."""
+        return self.method.is_direct and self.penalty is None and not self.positive
+
+
+KEYWORDS = keywords_of(Spec) | keywords_of(Reading)
+UPDATE_KEYWORDS = {name: each for name, each in keywords_of(Spec).items() if each.per_table}
+UPDATE_KEYWORDS |= keywords_of(Reading)
+_COLUMN_KEYWORDS = [name for name, keyword in KEYWORDS.items() if keyword.is_column]
+
+
+def _sorted_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Reading, dict[str, Any]]:
+    """(those of the spec, with a name in place of each array; the reading; the arrays)."""
+    own = {}
+    reading = {}
+    columns = {}
+    for name, value in keywords.items():
+        if name not in KEYWORDS:
+            raise TypeError(
+                f"Unexpected keyword {name!r}. The keywords are {listed(KEYWORDS, 99)}."
+            )
+        if name in keywords_of(Reading):
+            reading[name] = value
+        elif not KEYWORDS[name].is_column:
+            own[name] = value
+        elif value is not None:
+            columns[name] = value
+    names, arrays = name_columns(columns)
+    return own | names, Reading(**reading) if reading else Spec.reading, arrays

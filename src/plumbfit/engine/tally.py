@@ -1,0 +1,81 @@
+"""What a pass learns of the rows. Threads, batches, partitions and updates all merge tallies."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from plumbfit.design.levels import Levels, merge_levels
+from plumbfit.errors import InputError
+from plumbfit.moments.state import Moments, merge, merge_by_key
+from plumbfit.notes import Note
+from plumbfit.solvers.folds import Folds
+from plumbfit.words import counted, quoted
+
+ALL_ROWS = 0  # the only key of a tally that is not split
+_MOST_NOTES = 20
+
+
+@dataclass(slots=True)
+class RowCounts:
+    kept: int  # rows as stored, whatever their frequencies
+    weightless: int = 0
+    dropped: int = 0
+    dropped_by: dict[str, int] = field(default_factory=dict)  # column
+    levels: dict[str, Levels] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    target_buckets: tuple[int, ...] = ()  # for cross-validation: see `Folds`
+
+    def check_has_rows(self, table: str) -> None:
+        if self.kept:
+            return
+        if self.dropped:
+            remedy = "Leave out such columns, or fill them."
+            raise InputError(f"No rows are left to fit. {self.describe_dropped()} {remedy}")
+        if self.weightless:
+            raise InputError("All the weights are zero, so there are no rows to fit.")
+        raise InputError(f"There are no rows to fit in {table}.")
+
+    def describe_dropped(self) -> str:
+        worst = sorted(self.dropped_by.items(), key=lambda item: (-item[1], item[0]))
+        columns = ", ".join(f"{quoted(name)} ({rows:,})" for name, rows in worst[:10])
+        more = f" and {counted(len(worst) - 10, 'more column')}" if len(worst) > 10 else ""
+        return f"Left out {counted(self.dropped, 'row')} with a missing value in {columns}{more}."
+
+
+def _merge_counts(parts: Sequence[RowCounts]) -> RowCounts:
+    dropped_by: Counter[str] = Counter()
+    for part in parts:
+        dropped_by.update(part.dropped_by)
+    levels = {
+        name: merge_levels(name, [part.levels[name] for part in parts]) for name in parts[0].levels
+    }
+    return RowCounts(
+        sum(part.kept for part in parts),
+        sum(part.weightless for part in parts),
+        sum(part.dropped for part in parts),
+        dict(dropped_by),
+        levels,
+        tuple(dict.fromkeys(note for part in parts for note in part.notes))[:_MOST_NOTES],
+        tuple(map(sum, zip(*(part.target_buckets for part in parts), strict=True))),
+    )
+
+
+class Tally(NamedTuple):
+    moments: dict[int, Moments]  # by key, such as a fold; each holds all the targets
+    counts: RowCounts
+
+    def merged(self) -> Moments:
+        """The moments of all the rows, whatever their keys."""
+        parts = list(self.moments.values())
+        return parts[0] if len(parts) == 1 else merge(parts)
+
+    def folds(self, search_version: int) -> Folds:
+        return Folds(list(self.moments.values()), self.counts.target_buckets, search_version)
+
+
+def merge_tallies(parts: Sequence[Tally]) -> Tally:
+    moments = merge_by_key([part.moments for part in parts])
+    return Tally(moments, _merge_counts([part.counts for part in parts]))

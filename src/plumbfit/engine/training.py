@@ -1,0 +1,109 @@
+"""The route that every fit takes: a pass for the tally, then the method, then the covariance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from plumbfit import limits
+from plumbfit.design.base import TermList
+from plumbfit.engine.encoding import Encoded, Encoder
+from plumbfit.engine.fit import Fit
+from plumbfit.engine.job import Job
+from plumbfit.engine.plan import Plan, make_plan
+from plumbfit.engine.rows import SourceRows
+from plumbfit.engine.spec import Spec
+from plumbfit.engine.tally import ALL_ROWS, RowCounts, Tally, merge_tallies
+from plumbfit.moments.kernel import NotFiniteError
+from plumbfit.moments.operator import ScatterOperator
+from plumbfit.moments.refinement import refined_moments
+from plumbfit.moments.scatter import Scatter
+from plumbfit.moments.sparse_scatter import SparseScatter
+from plumbfit.moments.state import Moments, moments_by_key
+from plumbfit.native.extended import Extended
+from plumbfit.solvers.base import Problem, Solution
+from plumbfit.solvers.folds import deal
+from plumbfit.sources.batch import Batch
+from plumbfit.sources.spool import rereadable
+
+
+def train(job: Job, spec_by_target: Sequence[Spec] = ()) -> list[Fit]:
+    """One fit for each target. Their specs may differ from the job's in the penalty's strength."""
+    plan = make_plan(job)
+    if not plan.rereads:
+        return _train(job, plan, spec_by_target)
+    with rereadable(job.source) as source:
+        return _train(job._replace(source=source), plan, spec_by_target)
+
+
+def _train(job: Job, plan: Plan, spec_by_target: Sequence[Spec]) -> list[Fit]:
+    encoder = Encoder(job.design, job.spec.roles)
+    tally, optimum = _first_pass(job, plan, encoder)
+    rows = SourceRows(job, encoder, tally.counts)
+    design = job.design
+    if job.notes:
+        tally.counts.notes = job.notes + tally.counts.notes
+    if job.earlier:
+        tally = merge_tallies([job.earlier.tally, tally])
+        design = job.earlier.design
+    tally.counts.check_has_rows(job.source.name)
+    design.check_levels(tally.counts.levels)
+    moments = tally.merged()
+    fits = []
+    for number, target in enumerate(design.targets):
+        spec = spec_by_target[number] if spec_by_target else job.spec
+        terms = design.terms(tally.counts.levels, target)
+        rmse = None
+        if plan.matrix_free:
+            scatter = Scatter(moments, (target,), design.intercept)
+            operator = SparseScatter(next(rows.blocks()), scatter)
+            solution = _solve(spec, operator, terms, rows, tally)
+            rmse = operator.rmse(operator.rss(solution.parameters))
+        else:
+            scatter = Scatter(moments, terms.labels, design.intercept, optimum)
+            solution = _solve(spec, scatter, terms, rows, tally)
+        fits.append(Fit(spec, design, terms, tally, scatter, solution, rmse))
+    return fits
+
+
+def _solve(
+    spec: Spec, operator: ScatterOperator, terms: TermList, rows: SourceRows, tally: Tally
+) -> Solution:
+    folds = tally.folds(spec.search_version) if spec.cross_validates else None
+    problem = Problem(operator, terms.names, rows, spec.penalty, spec.positive, folds)
+    solution = spec.method.solve(problem)
+    if spec.covariance and solution.errors and problem.scatter.df_resid > 0:
+        scores = spec.method.scores(problem, solution)
+        solution.errors = spec.covariance.errors(scores, problem.scatter, rows)
+    return solution
+
+
+def _first_pass(job: Job, plan: Plan, encoder: Encoder) -> tuple[Tally, Extended | None]:
+    """The tally and, if finding that has found it too, the optimum."""
+    if not plan.matrix_free:
+        limits.check_terms(job.design.width + len(job.design.targets) - 1)
+    if not job.spec.cross_validates and (block := encoder.in_place(job.source)):
+        refined = refined_moments(block, job.design.intercept) if plan.may_refine else None
+        try:
+            moments, optimum = refined or (Moments.of(block, threaded=True), None)
+            return Tally({ALL_ROWS: moments}, RowCounts(block.rows)), optimum
+        except NotFiniteError:
+            pass  # batch by batch, then, to drop or report those rows
+    if plan.matrix_free:
+        [batch] = job.source.whole(encoder.wanted())
+        block, _, counts = encoder.encode(batch, trusting=False)
+        return Tally({ALL_ROWS: Moments.of(block.dense_part())}, counts), None
+    work = partial(_tally_batch, encoder, job.spec)
+    return job.source.fold(encoder.wanted(), work, merge_tallies), None
+
+
+def _tally_batch(encoder: Encoder, spec: Spec, batch: Batch) -> Tally:
+    return encoder.attempt(batch, partial(_tally_block, spec))
+
+
+def _tally_block(spec: Spec, encoded: Encoded, checked: bool) -> Tally:
+    block, _, counts = encoded
+    if not spec.cross_validates:
+        return Tally({ALL_ROWS: Moments.of(block)}, counts)
+    folds, counts.target_buckets = deal(block, spec.search_version)
+    return Tally(moments_by_key(block, folds), counts)

@@ -1,0 +1,1 @@
+"""Standard errors and tests: bread, scores, and a file for each kind of meat."""

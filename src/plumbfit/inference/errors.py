@@ -1,0 +1,42 @@
+"""The uncertainty of a fit's parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plumbfit.native.compiled import Array
+from plumbfit.notes import Note
+
+BLIND_SHARE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """A covariance, in the coordinates of `Whitening`."""
+
+    title: str
+    matrix: Array | None = None  # None for the identity times the residuals' variance
+    blind: Array | None = None  # orthonormal columns, along which `matrix` sees no noise
+    blind_share: float = BLIND_SHARE  # a variance with more than this along them is unknown
+    clusters: int | None = None  # tests have one degree of freedom fewer than these
+    from_scores: bool = False  # so it is zero wherever the residuals happen to be
+    known_noise: bool = False  # so it owes nothing to the residuals, and tests are normal
+    notes: tuple[Note, ...] = ()
+
+    def variances(self, whitened: Array, residual_variance: float) -> Array:
+        """uᵀCu for each column u; NaN if that leaves out some of its noise, or all of it."""
+        lengths: Array = np.einsum("ij,ij->j", whitened, whitened)
+        if self.matrix is None:
+            return lengths * residual_variance
+        variances: Array = np.maximum(np.einsum("ij,ij->j", whitened, self.matrix @ whitened), 0.0)
+        if self.from_scores:
+            variances[variances < 1e-13 * residual_variance * lengths] = np.nan
+        if self.blind is not None:
+            unseen = ((self.blind.T @ whitened) ** 2).sum(axis=0)
+            variances[unseen > self.blind_share * lengths] = np.nan
+        return variances
+
+
+CLASSICAL = Errors("classical")

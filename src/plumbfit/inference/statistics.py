@@ -1,0 +1,186 @@
+"""A fit's statistics. Each is computed when first asked for, and is NaN where it does not hold."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plumbfit.checks import checked_number
+from plumbfit.errors import InputError
+from plumbfit.inference.errors import Errors
+from plumbfit.moments.scatter import Scatter
+from plumbfit.moments.whitening import whitened_parameters
+from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
+
+
+def frozen(array: Array) -> Array:
+    array = np.array(array, np.float64)
+    array.setflags(write=False)
+    return array
+
+
+def _ratio(a: Any, b: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return np.divide(a, b)
+
+
+@dataclass(eq=False)
+class Statistics:
+    """All but `residual_variance` is in the data's units. Arrays have the intercept first."""
+
+    scatter: Scatter
+    parameters: Extended  # as they were solved for
+    basis: Extended | None  # from those to the `estimates`, if they differ
+    estimates: Array
+    dependent: tuple[int, ...]
+    errors: Errors | None
+    counts_parameters: bool  # false under a penalty or a constraint
+    known_rmse: float | None  # if the scatter holds the target alone
+
+    @cached_property
+    def _squares(self) -> float:
+        if self.known_rmse is None:
+            return self.scatter.rss(self.parameters)
+        return self.scatter.weight * float(self.scatter.units.working_target(self.known_rmse)) ** 2
+
+    @property
+    def rss(self) -> float:
+        return float(self.scatter.units.data_squares(self._squares))
+
+    @property
+    def cost(self) -> float:
+        return float(self.scatter.cost(self._squares))
+
+    @property
+    def df_resid(self) -> float:
+        has_df = self.counts_parameters and self.known_rmse is None
+        return self.scatter.df_resid if has_df else math.nan
+
+    @property
+    def df_tests(self) -> float:
+        if self.errors and self.errors.known_noise:
+            return math.inf
+        return self.errors.clusters - 1 if self.errors and self.errors.clusters else self.df_resid
+
+    @cached_property
+    def _about_mean(self) -> Scatter | None:
+        """The centred scatter, if the model has an intercept or terms that sum to a constant."""
+        scatter = self.scatter
+        if scatter.intercept:
+            return scatter
+        centred = Scatter(scatter.moments, scatter.labels, intercept=True)
+        holds_constant = centred.factor.rank < scatter.factor.rank < scatter.rows
+        return centred if holds_constant else None
+
+    @property
+    def centred(self) -> bool:
+        return self._about_mean is not None
+
+    @cached_property
+    def _total_squares(self) -> float:
+        scatter = self._about_mean or self.scatter
+        return float(scatter.diagonal[-1]) if scatter.varies[-1] else math.nan
+
+    @property
+    def r_squared(self) -> float:
+        return 1 - self._squares / self._total_squares
+
+    @property
+    def adj_r_squared(self) -> float:
+        rows = self.scatter.rows - self.centred
+        return 1 - (1 - self.r_squared) * rows / (self.df_resid or math.nan)
+
+    @property
+    def residual_variance(self) -> float:
+        """On a row of weight 1, in the scatter's working units."""
+        return self._squares / (self.df_resid or math.nan)
+
+    @cached_property
+    def perfect(self) -> bool:
+        """Whether the errors come from residuals that hold nothing but rounding."""
+        return bool(self.errors and not self.errors.known_noise and self.scatter.fits_perfectly)
+
+    @cached_property
+    def stderr(self) -> Array:
+        if not self.errors:
+            return frozen(np.full(len(self.estimates), np.nan))
+        whitened = whitened_parameters(self.scatter, self.basis)
+        variances = self.errors.variances(whitened, self.residual_variance)
+        stderr = self.scatter.units.data_parameters(np.sqrt(variances))
+        stderr[1:][list(self.dependent)] = np.nan
+        if not self.scatter.intercept:
+            stderr[0] = np.nan
+        return frozen(stderr)
+
+    @property
+    def _stderr_for_tests(self) -> Array:
+        return self.stderr * math.nan if self.perfect else self.stderr
+
+    @cached_property
+    def t_values(self) -> Array:
+        return frozen(_ratio(self.estimates, self._stderr_for_tests))
+
+    @cached_property
+    def p_values(self) -> Array:
+        from scipy.special import stdtr
+
+        return frozen(2 * stdtr(self.df_tests, -np.abs(self.t_values)))
+
+    def critical_value(self, level: float) -> float:
+        from scipy.special import stdtrit
+
+        if not 0.5 <= checked_number(level, "level", inclusive=False) < 1:
+            raise InputError(
+                f"level must be at least 0.5 and below 1, not {level!r}. It is the share that an "
+                "interval covers: 0.95 for 95%."
+            )
+        return -float(stdtrit(self.df_tests, (1 - level) / 2))
+
+    def conf_int(self, level: float) -> Array:
+        margin = self.critical_value(level) * self._stderr_for_tests
+        return np.column_stack([self.estimates - margin, self.estimates + margin])
+
+    @property
+    def df_model(self) -> int:
+        return self.scatter.factor.rank + self.scatter.intercept - self.centred
+
+    @cached_property
+    def f_statistic(self) -> float:
+        """Tests that only the constant matters; Wald's form, if the errors are not classical."""
+        if not self.errors or not self.df_model or self.perfect:
+            return math.nan
+        if self.errors.matrix is None:
+            explained = np.maximum(self._total_squares - self._squares, 0.0)
+            return float(_ratio(explained / self.df_model, self.residual_variance))
+        factor = self.scatter.factor
+        rank = factor.rank
+        untestable = np.isnan(self.stderr[1:][factor.kept]).any()
+        if self.df_model != rank or self.df_tests < rank or untestable:
+            return math.nan
+        inner = self.errors.matrix[-rank:, -rank:]
+        if not np.isfinite(inner).all() or np.linalg.matrix_rank(inner, hermitian=True) < rank:
+            return math.nan
+        slopes = self.scatter.slopes(self.parameters).high
+        effects = factor.whitener() @ self.scatter.times(np.append(slopes, 0.0))[:-1]
+        return float(effects @ np.linalg.solve(inner, effects)) / rank
+
+    @property
+    def f_p_value(self) -> float:
+        from scipy.special import fdtrc
+
+        return float(fdtrc(self.df_model, min(self.df_tests, 1e12), self.f_statistic))
+
+    @cached_property
+    def vif(self) -> Array:
+        """One per term: how many times larger its variance is than if it were uncorrelated."""
+        if self.known_rmse is not None:
+            return frozen(np.full(len(self.estimates) - 1, np.nan))
+        factor = self.scatter.factor
+        vif = (factor.whitener() ** 2).sum(axis=0) * self.scatter.diagonal[:-1]
+        vif[list(factor.dependent)] = np.nan
+        return frozen(vif)

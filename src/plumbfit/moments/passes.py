@@ -1,0 +1,35 @@
+"""What a method or a covariance needs of the rows, and how it reads them again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from enum import IntEnum
+from functools import reduce
+from operator import add
+from typing import Any, Protocol, TypeVar
+
+from plumbfit.moments.block import Block
+
+State = TypeVar("State")
+
+
+class Needs(IntEnum):
+    """Each includes those before it."""
+
+    MOMENTS = 0  # one pass, so the model can be updated
+    PASSES = 1  # `Rows.fold`: the rows again, in parts that may lie on other machines
+    ORDERED_PASSES = 2  # `Rows.blocks`: the rows again, in this process and in order
+
+
+class Rows(Protocol):
+    length: int  # as stored, whatever their frequencies
+
+    def fold(self, work: Callable[[Block], State], merge: Callable[[list[State]], State]) -> State:
+        """Merge the work on every block. Both functions must pickle, for Dask."""
+
+    def blocks(self) -> Iterator[Block]: ...
+
+
+def add_up(parts: list[Any]) -> Any:
+    """The merge for states that are just sums."""
+    return reduce(add, parts)

@@ -1,0 +1,1 @@
+"""Machine-level tools: compilation, threads, vector code and double-double arithmetic."""

@@ -1,1 +1,0 @@
-"""Wires sources, designs, moments and solvers into a fit."""

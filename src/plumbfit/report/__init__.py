@@ -1,0 +1,1 @@
+"""A fit laid out for people: the summary, the page and the pictures."""

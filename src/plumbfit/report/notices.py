@@ -1,0 +1,86 @@
+"""What the summary says below its table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from plumbfit.engine.fit import Fit
+from plumbfit.inference.errors import Errors
+from plumbfit.words import counted, listed
+
+_COLLINEAR_VIF = 10.0
+_FEW_CLUSTERS = 20
+
+
+def notices(fit: Fit) -> list[str]:
+    """Warnings come first."""
+    notes = sorted(fit.notes(), key=lambda note: not note.warns)
+    explanations = [*fit.spec.method.assumptions(), *fit.design.notes()]
+    texts = [note.text for note in notes] + [*_remarks(fit)] + [note.text for note in explanations]
+    return list(dict.fromkeys(texts))
+
+
+def _remarks(fit: Fit) -> Iterator[str]:
+    progress = fit.solution.progress
+    if progress and not progress.converged:
+        yield (
+            f"Not converged: {progress.distance:.3g} standard errors from the optimum, where the "
+            f"cost is {progress.least_cost:.6g}."
+        )
+    if weightless := fit.tally.counts.weightless:
+        yield f"{counted(weightless, 'row')} of weight zero did not count."
+    if errors := fit.solution.errors:
+        yield from _collinearity(fit)
+        yield from _limits_of_inference(fit, errors)
+    if fit.solution.chi2 is not None and fit.design.computed:
+        yield "x_sd and y_sd are the noise of the terms as written, after any function."
+
+
+def _collinearity(fit: Fit) -> Iterator[str]:
+    vif = fit.statistics.vif
+    inflated = [term for term in np.argsort(-vif) if vif[term] > _COLLINEAR_VIF]
+    if inflated and fit.design.intercept:
+        names = listed((fit.terms.names[term] for term in inflated), 5)
+        most = vif[inflated[0]]
+        yield f"Nearly collinear, with variance inflated up to {most:,.0f} times: {names}."
+
+
+def _limits_of_inference(fit: Fit, errors: Errors) -> Iterator[str]:
+    """Why a statistic is NaN, or less sure than it looks."""
+    from scipy.special import chdtrc
+
+    statistics = fit.statistics
+    if statistics.df_resid == 0:
+        yield (
+            "There are as many independent terms as rows, so nothing is left to estimate errors "
+            "from."
+        )
+        return
+    if statistics.perfect:
+        yield (
+            "The fit is perfect: the residuals are no larger than rounding. With no noise to "
+            "measure, there are no tests or intervals."
+        )
+        return
+    estimated = [0] * fit.design.intercept + (fit.scatter.factor.kept + 1).tolist()
+    names = ["Intercept", *fit.terms.names]
+    if lacking := [names[at] for at in estimated if np.isnan(statistics.stderr[at])]:
+        yield (
+            f"No standard error for {listed(lacking)}: the residuals of the rows or clusters that "
+            "settle such a term are zero, which says nothing of their noise."
+        )
+    if statistics.df_model and math.isnan(statistics.f_statistic):
+        yield "There is no F test: these standard errors cannot test all the terms at once."
+    if errors.clusters and errors.clusters < _FEW_CLUSTERS:
+        yield (
+            f"With only {errors.clusters} clusters these standard errors are optimistic: the true "
+            f"ones are usually larger. They need about {_FEW_CLUSTERS} or more."
+        )
+    if errors.known_noise and chdtrc(statistics.df_resid, fit.solution.chi2 or 0.0) < 1e-3:
+        yield (
+            "The points scatter more than x_sd and y_sd allow, so these standard errors are "
+            "optimistic, by about the square root of the reduced χ²."
+        )

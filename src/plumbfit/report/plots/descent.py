@@ -1,0 +1,81 @@
+"""Pictures of a descent: its cost, and its path over the cost's contours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from plumbfit.engine.fit import Fit
+from plumbfit.errors import InputError
+from plumbfit.report.plots.style import GREY, INK, finish
+from plumbfit.solvers.history import History
+from plumbfit.words import listed
+
+_BACKDROP = "plumbfit-contours"
+
+
+def _history(fit: Fit) -> History:
+    if fit.solution.progress is None:
+        raise InputError('Only a descent has a history to draw. Fit with method="gd" or "sgd".')
+    return fit.solution.progress.history
+
+
+def _run_name(fit: Fit) -> str:
+    rate = getattr(fit.spec.method, "learning_rate", None)
+    return f"{fit.spec.method.name.upper()}, {'self-tuned' if rate is None else f'rate {rate:g}'}"
+
+
+def draw_cost(fit: Fit, ax: Any, label: str | None = None) -> Any:
+    history = _history(fit)
+    ax.plot(
+        history.steps,
+        history.cost,
+        linewidth=1.5,
+        marker="." if len(history) < 40 else "",
+        label=label or _run_name(fit),
+    )
+    if history.cost.min() > 0:
+        ax.set_yscale("log")
+    if history.steps[-1] > 200:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    ax.set_xlim(0, 1.05 * max(line.get_xdata()[-1] for line in ax.lines) or 1)
+    return finish(ax, "Cost against step", "step", "cost (mean squared error)")
+
+
+def draw_path(
+    fit: Fit, ax: Any, label: str | None = None, terms: Sequence[str] | None = None
+) -> Any:
+    """Other parameters are held at their optimum. Several models can share one `ax`."""
+    names = ["Intercept", *fit.terms.names]
+    usable = names[0 if fit.design.intercept else 1 :]
+    terms = terms or [*fit.terms.names, *usable][:2]
+    if len(set(terms)) != 2 or len(terms) != 2 or not set(terms) <= set(usable):
+        raise InputError(
+            f"A path needs two parameters, named in terms=. This model has {listed(usable)}."
+        )
+    chosen = [names.index(term) for term in terms]
+    path = _history(fit).parameters[:, chosen]
+    for artist in ax.findobj(lambda artist: artist.get_gid() == _BACKDROP):
+        artist.remove()
+    [line] = ax.plot(
+        *path.T, linewidth=1.4, marker="." if len(path) < 40 else "", label=label or _run_name(fit)
+    )
+    ax.scatter(*path[-1], s=28, color=line.get_color(), zorder=3)
+    if fit.has_moments:
+        _draw_contours(fit, ax, chosen)
+    return finish(ax, "Path over the cost's contours", *terms)
+
+
+def _draw_contours(fit: Fit, ax: Any, chosen: list[int]) -> None:
+    scatter = fit.scatter
+    best = scatter.optimum().high[chosen]
+    points = np.vstack([best, *(line.get_xydata() for line in ax.lines)])
+    margin = 0.2 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
+    across, up = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, 300).T
+    height = scatter.excess_rmse(chosen, np.dstack(np.meshgrid(across, up)) - best)
+    levels = max(height.max(), 1e-300) * np.geomspace(0.015, 0.9, 11)
+    ax.contour(across, up, height, levels, colors=GREY, linewidths=0.6, zorder=0).set_gid(_BACKDROP)
+    ax.scatter(*best, marker="+", s=90, color=INK, zorder=4, gid=_BACKDROP)
+    ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]])

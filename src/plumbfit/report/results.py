@@ -1,0 +1,87 @@
+"""A fit's results as plain values: what `to_dict` and `--json` give."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from plumbfit.engine.fit import Fit
+from plumbfit.report.notices import notices
+from plumbfit.solvers.folds import FOLDS
+
+
+def _plain(value: Any) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _count(value: float) -> int | None:
+    return int(value) if math.isfinite(value) else None
+
+
+def _terms(fit: Fit) -> list[dict[str, Any]]:
+    statistics = fit.statistics
+    lower, upper = statistics.conf_int(0.95).T
+    columns = {
+        "estimate": fit.estimates,
+        "stderr": statistics.stderr,
+        "t": statistics.t_values,
+        "p": statistics.p_values,
+        "lower": lower,
+        "upper": upper,
+        "vif": np.append(np.nan, statistics.vif),
+    }
+    return [
+        {"name": name} | {key: _plain(column[position]) for key, column in columns.items()}
+        for position, name in enumerate(["Intercept", *fit.terms.names])
+        if position or fit.design.intercept
+    ]
+
+
+def _cross_validation(fit: Fit) -> str | None:
+    if not fit.spec.cross_validates:
+        return None
+    return "generalised" if fit.tally.folds(fit.spec.search_version).tied else f"{FOLDS}-fold"
+
+
+def result_values(fit: Fit) -> dict[str, Any]:
+    statistics = fit.statistics
+    penalty = fit.spec.penalty
+    errors = fit.solution.errors
+    progress = fit.solution.progress
+    return {
+        "target": fit.design.target_name,
+        "method": fit.spec.method.name,
+        "n_rows": fit.scatter.rows,
+        "n_dropped": fit.tally.counts.dropped,
+        "cost": _plain(statistics.cost),
+        "rss": _plain(statistics.rss),
+        "r_squared": _plain(statistics.r_squared),
+        "r_squared_centred": statistics.centred,
+        "adj_r_squared": _plain(statistics.adj_r_squared),
+        "f_statistic": _plain(statistics.f_statistic),
+        "f_p_value": errors and _plain(statistics.f_p_value),
+        "df_model": errors and statistics.df_model,
+        "df_resid": _count(statistics.df_resid),
+        "df_tests": errors and _count(statistics.df_tests),
+        "errors": errors and errors.title,
+        "weighted": fit.spec.weights is not None,
+        "penalty": penalty and penalty.name,
+        "l1_ratio": getattr(penalty, "l1_ratio", None),
+        "standardize": penalty and penalty.standardize,
+        "cross_validated": fit.spec.cross_validates,
+        "cross_validation": _cross_validation(fit),
+        "positive": fit.spec.positive,
+        "converged": not progress or progress.converged,
+        "alpha": _plain(fit.alpha),
+        "distance": progress and _plain(progress.distance),
+        "least_cost": progress and _plain(progress.least_cost),
+        "chi2": _plain(fit.solution.chi2),
+        "reduced_chi2": _plain(fit.reduced_chi2),
+        "steps": progress and progress.steps,
+        "clusters": errors and errors.clusters,
+        "terms": _terms(fit),
+        "dependent": [fit.terms.names[term] for term in fit.solution.dependent],
+        "notices": notices(fit),
+    }

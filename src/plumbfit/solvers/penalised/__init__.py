@@ -1,0 +1,1 @@
+"""Fitting under a penalty, and choosing its strength."""

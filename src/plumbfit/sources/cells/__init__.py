@@ -1,0 +1,1 @@
+"""What cells mean: numbers, dates, labels and missing markers."""

@@ -1,0 +1,1 @@
+"""Files that people lay out by hand: text files and workbooks."""

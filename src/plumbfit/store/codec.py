@@ -1,0 +1,62 @@
+"""Dataclasses as JSON values, and back. msgspec checks each value against its field's type."""
+
+from __future__ import annotations
+
+import base64
+import math
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import msgspec
+import numpy as np
+
+from plumbfit.native.extended import Extended
+
+Value = TypeVar("Value")
+Record = dict[str, Any]
+
+
+class _PackedArray(msgspec.Struct):
+    dtype: Literal["<f8", "<i8"]
+    shape: list[int]
+    base64: str
+
+
+def map_numbers(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: map_numbers(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_numbers(item, change) for item in value]
+    return change(value) if type(value) in (int, float) else value
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, Extended):
+        return value.parts.tolist()
+    if isinstance(value, np.generic):
+        return value.item()
+    dtype: Any = "<i8" if value.dtype.kind == "i" else "<f8"
+    text = base64.b64encode(np.asarray(value, dtype).tobytes()).decode()
+    return _PackedArray(dtype, list(value.shape), text)
+
+
+def _decoded(kind: Any, value: Any) -> Any:
+    if kind is Extended:
+        return Extended(np.array(msgspec.convert(value, tuple[list[float], list[float]])))
+    packed = msgspec.convert(value, _PackedArray)
+    array = np.frombuffer(base64.b64decode(packed.base64, validate=True), packed.dtype)
+    return array.astype(packed.dtype[1:]).reshape(packed.shape)
+
+
+def _strict_number(number: float) -> Any:
+    """JSON has no NaN or infinity, and some formatters drop the sign of a zero."""
+    return number + 0 if math.isfinite(number) else repr(number)
+
+
+def to_json_values(value: Any) -> Any:
+    return map_numbers(msgspec.to_builtins(value, str_keys=True, enc_hook=_encoded), _strict_number)
+
+
+def from_json_values(value: Any, kind: type[Value]) -> Value:
+    # Not strict, so that "nan" is a float.
+    return msgspec.convert(value, kind, strict=False, str_keys=True, dec_hook=_decoded)

@@ -1,0 +1,118 @@
+"""The model file: versioned JSON with no rows and no code. docs/model-file.md describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import zlib
+
+from plumbfit import limits
+from plumbfit.engine.fit import Fit
+from plumbfit.errors import InputError, MissingFileError
+from plumbfit.output import replacing
+from plumbfit.store import version_1
+from plumbfit.store.codec import Record, map_numbers
+from plumbfit.store.records import from_record, to_record
+from plumbfit.words import printable, quoted
+
+FORMAT = "plumbfit-model"
+VERSION = 2
+_TABLE_NAME = re.compile(r"\.(csv|tsv|data?|parquet|xlsx?|gz)$", re.I)
+
+
+def _one_spelling(number: float) -> float:
+    """For 2 and 2.0, or 0 and -0."""
+    return number + 0.0 if abs(number) < 1e308 else number
+
+
+def checksum(record: Record) -> int:
+    """Of the contents, so that reformatting the JSON does no harm."""
+    if record.get("version") != 1:
+        record = map_numbers(record, _one_spelling)
+    return zlib.crc32(json.dumps(record, sort_keys=True, separators=(",", ":")).encode())
+
+
+def dumps(fit: Fit) -> bytes:
+    record = {"format": FORMAT, "version": VERSION, **to_record(fit)}
+    entries = {**record, "checksum": checksum(record)}.items()
+    lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in entries)
+    return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    if os.path.exists(os.path.expanduser(path)) and _TABLE_NAME.search(os.fspath(path)):
+        raise InputError(
+            f"{quoted(path)} looks like a table, so it was not overwritten. Use a .json name."
+        )
+    text = dumps(fit)
+    _check_size(len(text), quoted(path))
+    with replacing(path) as stream:
+        stream.write(text)
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > limits.MODEL_FILE_BYTES:
+        raise InputError(
+            f"{name} is larger than the limit for a model file, "
+            f"{limits.MODEL_FILE_BYTES // 2**20:,} MiB."
+        )
+
+
+def read(path: str | os.PathLike[str]) -> Fit:
+    name = quoted(path)
+    try:
+        with open(os.path.expanduser(path), "rb") as stream:
+            _check_size(os.fstat(stream.fileno()).st_size, name)
+            text = bytearray(stream.read(64))
+            # A data file given by mistake is refused before the rest is read.
+            while b"{" in text[:64] and (more := stream.read(2**24)):
+                text += more
+                _check_size(len(text), name)
+    except FileNotFoundError:
+        raise MissingFileError(
+            f"No such model file: {name}. Check the name and the folder."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
+    return loads(text, name)
+
+
+def loads(text: bytes | bytearray, name: str) -> Fit:
+    remedy = "Restore it from a copy, or fit and save the model again."
+    try:
+        record = json.loads(text, parse_int=lambda digits: -0.0 if digits == "-0" else int(digits))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not a model file, or is damaged: {error}. {remedy}") from None
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise InputError(
+            f"{name} is not a plumbfit model file. Those are written by save() and --save."
+        )
+    if isinstance(record.get("version"), int) and record["version"] > VERSION:
+        raise InputError(
+            f"{name} has the format version {quoted(record.get('version'))}, but this plumbfit "
+            f"reads up to version {VERSION}. Upgrade plumbfit to open it."
+        )
+    try:
+        stated = record.pop("checksum")
+        if record["version"] == 1 and stated != checksum(record):
+            version_1.restore_floats(record)
+        if stated != checksum(record):
+            raise ValueError("its checksum does not match")
+        if record["version"] == 1:
+            record = version_1.migrated(record)
+        elif record["version"] != VERSION:
+            raise ValueError("its format version is unknown")
+        return from_record(record)
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(
+            f"The model file {name} is damaged: {printable(cause)[:300]}. {remedy}"
+        ) from None

@@ -1,0 +1,150 @@
+"""Every source × method × weights × covariance gives the in-memory answer, or says why not."""
+
+import os
+import threading
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from truth import assert_same_model, errors, parameters
+
+import plumbfit as pf
+
+FORMULA = "y ~ x"
+METHODS = {
+    "exact": {},
+    "gd": {"method": "gd"},
+    "sgd": {"method": "sgd"},
+    "textbook sgd": {"method": pf.SGD(learning_rate=0.01, steps=40)},
+    "tls": {"method": "tls"},
+    "york": {"method": pf.TotalLeastSquares("s", 0.5)},
+    "ridge": {"penalty": pf.Ridge(30)},
+    "lasso": {"penalty": pf.Lasso()},
+    "positive": {"positive": True},
+}
+WEIGHTS = {
+    "none": {},
+    "weights": {"weights": "w"},
+    "frequencies": {"frequencies": "f"},
+    "both": {"weights": "w", "frequencies": "f"},
+}
+COVARIANCES = {
+    "classical": {},
+    "HC1": {"cov": "HC1"},
+    "HC3": {"cov": "HC3"},
+    "cluster": {"cluster": "g"},
+}
+WITHOUT_ROBUST_ERRORS = {"tls", "york", "ridge", "lasso", "positive"}
+IN_ORDER = {"sgd", "textbook sgd"}
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Generated, with gaps and rows that do not count."""
+    rng, rows = np.random.default_rng(3), 150
+    x = rng.normal(size=rows).round(4)
+    return pd.DataFrame(
+        {
+            "x": np.where(np.arange(rows) % 37 == 5, np.nan, x),
+            "y": (1 + 2 * x + rng.normal(size=rows)).round(4),
+            "w": rng.integers(0, 9, rows) / 4,
+            "f": rng.integers(1, 3, rows),
+            "s": rng.integers(1, 9, rows) / 16,
+            "g": [f"firm {number}" for number in rng.integers(25, size=rows)],
+        }
+    )
+
+
+def parts(table):
+    return [table[:60], table[60:60], table[60:]]
+
+
+def saved(table, path):
+    writers = {".csv": table.to_csv, ".parquet": table.to_parquet, ".xlsx": table.to_excel}
+    if not path.exists():
+        writers[path.suffix](path, index=False)
+    return path
+
+
+def pipe(table, folder):
+    path = folder / f"pipe{len(os.listdir(folder))}"
+    os.mkfifo(path)
+    threading.Thread(target=path.write_text, args=[table.to_csv(index=False)], daemon=True).start()
+    return path
+
+
+SOURCES = {
+    "polars": lambda table, _: pl.from_pandas(table),
+    "arrow": lambda table, _: pa.table(table),
+    "dict": lambda table, _: {name: column.to_numpy() for name, column in table.items()},
+    "list": lambda table, _: parts(table),
+    "iterator": lambda table, _: iter(parts(table)),
+    "arrow stream": lambda table, _: pa.table(table).to_reader(40),
+    "csv": lambda table, folder: saved(table, folder / "t.csv"),
+    "parquet": lambda table, folder: saved(table, folder / "t.parquet"),
+    "workbook": lambda table, folder: saved(table, folder / "t.xlsx"),
+    "files": lambda t, folder: [
+        saved(t[:60], folder / "a.csv"),
+        saved(t[60:], folder / "b.parquet"),
+    ],
+    "pipe": pipe,
+    "dask": lambda table, _: dd.from_pandas(table, npartitions=3),
+}
+
+
+def refusal(source, method, covariance):
+    """The reason that a cell must give, if it has no answer."""
+    if covariance != "classical" and method in WITHOUT_ROBUST_ERRORS:
+        return "standard errors do not hold with"
+    if source == "dask" and method in IN_ORDER:
+        return "cannot run on Dask"
+    if source == "update" and (covariance != "classical" or method in {"york", *IN_ORDER}):
+        return "needs the earlier rows again"
+    return None
+
+
+def fit_from(source, table, folder, options):
+    if source == "update":
+        return pf.fit(table[:60], FORMULA, **options).update(table[60:])
+    return pf.fit(SOURCES[source](table, folder), FORMULA, **options)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("source", [*SOURCES, "update"])
+def test_each_cell_has_the_in_memory_answer_or_a_reason(table, tmp_path, source, method):
+    for weights in WEIGHTS.values():
+        for covariance, robust in COVARIANCES.items():
+            options = METHODS[method] | weights | robust
+            if reason := refusal(source, method, covariance):
+                with pytest.raises(pf.InputError, match=reason):
+                    fit_from(source, table, tmp_path, options)
+                continue
+            found, expected = (
+                fit_from(source, table, tmp_path, options),
+                pf.fit(table, FORMULA, **options),
+            )
+            assert_same_model(found, expected, 11)
+            assert found.to_dict()["errors"] == expected.to_dict()["errors"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("kind", ["dense", "sparse"])
+def test_arrays_give_the_answer_of_their_table(table, kind, method):
+    from scipy.sparse import csr_array
+
+    table = table.dropna()
+    X = csr_array(table[["x"]]) if kind == "sparse" else table.x.to_numpy()
+    own = {"method": pf.TotalLeastSquares(table.s, 0.5)} if method == "york" else METHODS[method]
+    for weights in WEIGHTS.values():
+        for covariance, robust in COVARIANCES.items():
+            if refusal(kind, method, covariance):
+                continue
+            named = weights | robust
+            arrays = {key: table.get(name, name) for key, name in named.items()}
+            found = pf.fit(X, table.y, **own, **arrays)
+            expected = pf.fit(table, FORMULA, **METHODS[method], **named)
+            np.testing.assert_allclose(parameters(found), parameters(expected), rtol=1e-10)
+            np.testing.assert_allclose(errors(found), errors(expected), rtol=1e-10)
