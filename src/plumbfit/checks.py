@@ -1,7 +1,5 @@
 """Checks on single settings. Each gives the value in its plain Python type."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from typing import Any

@@ -1,7 +1,5 @@
 """`fit`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from plumbfit.engine.job import new_job

@@ -1,7 +1,5 @@
 """The textbook's cost and gradient, for following a descent by hand."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

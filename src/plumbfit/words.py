@@ -1,7 +1,5 @@
 """Helpers for putting users' names and values into messages."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable
 

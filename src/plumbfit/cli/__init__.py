@@ -1,7 +1,5 @@
 """The command line. Commands import the library only when they run, so that --help is quick."""
 
-from __future__ import annotations
-
 import gc
 import io
 import os

@@ -1,7 +1,5 @@
 """Where a command departs from Click's defaults."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

@@ -1,7 +1,5 @@
 """plumbfit demo"""
 
-from __future__ import annotations
-
 from typing import Any
 
 from plumbfit.cli.common import Plot, check_outputs, write_file

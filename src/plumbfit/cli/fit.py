@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -187,7 +188,7 @@ def _train(job: Job, plot: str | None, report: str | None) -> tuple[Fit, dict[st
     from plumbfit.report.plots import figures, rows, style
 
     with rereadable(job.source) as source:
-        [result] = train(job._replace(source=source))
+        [result] = train(replace(job, source=source))
         views = rows.gather_views(result, source, Encoder(job.design, job.spec.roles))
     files = {}
     if plot:

@@ -1,7 +1,5 @@
 """plumbfit predict"""
 
-from __future__ import annotations
-
 import sys
 from typing import Annotated, Any
 

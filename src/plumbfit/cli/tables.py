@@ -1,7 +1,5 @@
 """Writing predictions as CSV or Parquet, a batch at a time."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import io

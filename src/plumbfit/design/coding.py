@@ -1,7 +1,5 @@
 """Which levels of each category get a column, so that no two terms span the same thing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
 

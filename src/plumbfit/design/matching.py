@@ -1,7 +1,5 @@
 """Opening more rows for a fitted design: by name if both sides have names, else by position."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The design of plain arrays: each column of X is a term."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache

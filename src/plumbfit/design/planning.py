@@ -1,7 +1,5 @@
 """Making a table's design from a formula and a look at the first rows."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence

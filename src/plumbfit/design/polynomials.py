@@ -3,8 +3,6 @@
 Plain powers are so nearly dependent that even 32-digit moments lose some of the answer.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The design of a table: a formula, and what each of its columns turned out to be."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence

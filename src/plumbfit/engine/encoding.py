@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ class Encoded(NamedTuple):
     counts: RowCounts
 
 
-class Encoder(NamedTuple):
+@dataclass(slots=True)
+class Encoder:
     design: Design
     roles: Mapping[str, str]
     with_target: bool = True

@@ -1,7 +1,5 @@
 """The outcome of a fit, in the data's units: all that a model holds and its file stores."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +10,7 @@ from plumbfit.design.base import Design, TermList
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import Tally
 from plumbfit.errors import warn
-from plumbfit.inference.statistics import Statistics, frozen
+from plumbfit.inference.statistics import Statistics
 from plumbfit.moments.dependence import Dependence, dependence, null_parameters
 from plumbfit.moments.scatter import Scatter
 from plumbfit.native.compiled import Array
@@ -37,15 +35,18 @@ class Fit:
     def has_moments(self) -> bool:
         return self.known_rmse is None
 
-    @cached_property
-    def estimates(self) -> Array:
-        """The intercept, and then the coefficients of the terms as they were written."""
-        basis = self.basis()
-        if basis is None:
-            return frozen(self.solution.parameters.high)
-        estimates = (basis @ self.solution.parameters).high
-        estimates[1:][list(self.solution.dependent)] = 0.0
-        return frozen(estimates)
+    def __post_init__(self) -> None:
+        solution = self.solution
+        self.basis = (
+            self._basis()
+        )  # from the solution's parameters to the estimates, if they differ
+        if self.basis is None:
+            estimates = solution.parameters.high
+        else:
+            estimates = (self.basis @ solution.parameters).high
+            estimates[1:][list(solution.dependent)] = 0.0
+        estimates.setflags(write=False)
+        self.estimates: Array = estimates  # the intercept, then the terms as they were written
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -53,7 +54,7 @@ class Fit:
         return Statistics(
             self.scatter,
             solution.parameters,
-            self.basis(),
+            self.basis,
             self.estimates,
             solution.dependent,
             solution.errors,
@@ -75,8 +76,7 @@ class Fit:
         """Those that others determine, whether or not the method gave them the coefficient 0."""
         return self.scatter.dependent if self.has_moments else self.solution.dependent
 
-    def basis(self) -> Extended | None:
-        """The matrix from the solution's parameters to the estimates, if they differ."""
+    def _basis(self) -> Extended | None:
         basis = self.design.basis(self.terms)
         if basis is None:
             return None

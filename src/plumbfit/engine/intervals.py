@@ -1,7 +1,5 @@
 """Which bounds a caller asked for around predictions, and where the new rows' weights are."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Mapping, Sequence

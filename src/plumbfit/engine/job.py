@@ -1,11 +1,9 @@
 """Pairing a spec with rows and a design: a new design to fit, or a model's own."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from plumbfit import limits
 from plumbfit.design.base import Design
@@ -14,8 +12,8 @@ from plumbfit.design.matrix import matrix_design
 from plumbfit.design.planning import names_in, plan_design
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.spec import Spec, name_columns
+from plumbfit.engine.tally import Tally
 from plumbfit.errors import InputError
-from plumbfit.moments.passes import Needs
 from plumbfit.notes import Note
 from plumbfit.sources.alignment import aligned, check_alignment
 from plumbfit.sources.batch import Source
@@ -25,12 +23,14 @@ from plumbfit.sources.opening import open_arrays, open_table, with_columns
 from plumbfit.words import listed
 
 
-class Job(NamedTuple):
+@dataclass(slots=True)
+class Job:
     spec: Spec
     source: Source
     design: Design
     notes: tuple[Note, ...] = ()
-    earlier: Fit | None = None  # the fit whose rows these are added to
+    earlier: Tally | None = None  # of the rows that these are added to
+    earlier_design: Design | None = None  # which the result keeps, if another reads these rows
     updatable: bool = False  # more rows will come, so the moments must be whole
 
 
@@ -119,22 +119,22 @@ def _with_settings_per_row(
     names, arrays = name_columns(per_row)
     check_alignment([data, y, *others.values(), *arrays.values()])
     spec = replace(job.spec, method=replace(job.spec.method, **names))
-    return job._replace(spec=spec, source=with_columns(job.source, arrays))
+    return replace(job, spec=spec, source=with_columns(job.source, arrays))
 
 
 def update_job(earlier: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
-    check_updatable(earlier)
+    _check_updatable(earlier)
     spec, reading, arrays = earlier.spec.for_update(keywords)
     source, design = matching_rows(earlier.design, data, y, arrays, reading, with_target=True)
-    return Job(spec, source, design, earlier=earlier)
+    return Job(spec, source, design, earlier=earlier.tally, earlier_design=earlier.design)
 
 
-def check_updatable(fit: Fit) -> None:
+def _check_updatable(fit: Fit) -> None:
     if not fit.has_moments:
         reader = "A wide sparse fit"
-    elif method_needs(fit.spec):
+    elif fit.spec.method_needs:
         reader = fit.spec.method.title
-    elif needs_of(fit.spec):
+    elif fit.spec.needs:
         reader = "A robust covariance"
     else:
         return
@@ -142,13 +142,3 @@ def check_updatable(fit: Fit) -> None:
         f"{reader} needs the earlier rows again, so this model cannot be updated. Fit all the "
         "rows anew."
     )
-
-
-def method_needs(spec: Spec) -> Needs:
-    """Settings per row are not in the moments, so they too need a pass."""
-    method = spec.method
-    return max(method.needs, Needs.PASSES) if method.per_row(one_feature=False) else method.needs
-
-
-def needs_of(spec: Spec) -> Needs:
-    return max(method_needs(spec), spec.covariance.needs) if spec.covariance else method_needs(spec)

@@ -1,10 +1,8 @@
 """Planning the passes over the rows, from what the source, method and covariance declare."""
 
-from __future__ import annotations
+from dataclasses import dataclass
 
-from typing import NamedTuple
-
-from plumbfit.engine.job import Job, needs_of
+from plumbfit.engine.job import Job
 from plumbfit.errors import InputError
 from plumbfit.moments.passes import Needs
 from plumbfit.solvers.penalties import Ridge
@@ -12,7 +10,8 @@ from plumbfit.solvers.penalties import Ridge
 SPARSE_MOMENT_TERMS = 2_000  # wider sparse input does without moments, if the method can
 
 
-class Plan(NamedTuple):
+@dataclass(slots=True)
+class Plan:
     rereads: bool  # the rows are needed after the first pass
     matrix_free: bool  # the rows stand in for the terms' moments
     may_refine: bool  # only the optimum needs every digit, so wide data may take a shortcut
@@ -20,15 +19,15 @@ class Plan(NamedTuple):
 
 def make_plan(job: Job) -> Plan:
     spec = job.spec
-    needs = needs_of(spec)
-    if needs == Needs.ORDERED_PASSES and job.source.distributed:
+    needs = spec.needs
+    if job.source.distributed and needs == Needs.ORDERED_PASSES:
         raise InputError(
             f"{spec.method.title} steps through the rows in turn, so it cannot run on Dask. Use "
             'method="gd".'
         )
     stands_alone = job.earlier is None and not job.updatable
     return Plan(
-        needs > Needs.MOMENTS,
+        bool(needs),
         job.source.is_sparse and stands_alone and _can_be_matrix_free(job),
         not needs and spec.is_ordinary and stands_alone and len(job.design.targets) == 1,
     )

@@ -1,7 +1,5 @@
 """A fit as a function of rows: its value on each, and which rows it has no value for."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Columns that describe rows rather than enter the model: weights, frequencies, clusters, noise."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from hashlib import blake2b
 

@@ -1,7 +1,5 @@
 """The rows again, for the passes after the first."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any

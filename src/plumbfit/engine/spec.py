@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from plumbfit.checks import checked_flag
 from plumbfit.errors import InputError
 from plumbfit.keywords import Keyword, check_keywords, keywords_of
+from plumbfit.moments.passes import Needs
 from plumbfit.sources.reading import Reading
 from plumbfit.words import listed
 
@@ -178,6 +179,16 @@ class Spec:
         return BY_CLUSTER
 
     @property
+    def method_needs(self) -> Needs:
+        """Settings per row are not in the moments, so they too need a pass."""
+        per_row = self.method.per_row(one_feature=False)
+        return max(self.method.needs, Needs.PASSES if per_row else Needs.MOMENTS)
+
+    @cached_property
+    def needs(self) -> Needs:
+        return max(self.method_needs, self.covariance.needs if self.covariance else Needs.MOMENTS)
+
+    @cached_property
     def cross_validates(self) -> bool:
         return self.penalty is not None and self.penalty.alpha is None
 
@@ -185,7 +196,7 @@ class Spec:
     def shrinks(self) -> bool:
         return self.penalty is not None and self.penalty.alpha != 0
 
-    @property
+    @cached_property
     def is_ordinary(self) -> bool:
         """Whether the coefficients are those that solve the normal equations."""
         return self.method.is_direct and self.penalty is None and not self.positive

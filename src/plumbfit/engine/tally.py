@@ -1,11 +1,8 @@
 """What a pass learns of the rows. Threads, batches, partitions and updates all merge tallies."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from plumbfit.design.levels import Levels, merge_levels
 from plumbfit.errors import InputError
@@ -63,7 +60,8 @@ def _merge_counts(parts: Sequence[RowCounts]) -> RowCounts:
     )
 
 
-class Tally(NamedTuple):
+@dataclass(slots=True)
+class Tally:
     moments: dict[int, Moments]  # by key, such as a fold; each holds all the targets
     counts: RowCounts
 

@@ -1,8 +1,7 @@
 """The route that every fit takes: a pass for the tally, then the method, then the covariance."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from plumbfit import limits
@@ -33,19 +32,18 @@ def train(job: Job, spec_by_target: Sequence[Spec] = ()) -> list[Fit]:
     if not plan.rereads:
         return _train(job, plan, spec_by_target)
     with rereadable(job.source) as source:
-        return _train(job._replace(source=source), plan, spec_by_target)
+        return _train(replace(job, source=source), plan, spec_by_target)
 
 
 def _train(job: Job, plan: Plan, spec_by_target: Sequence[Spec]) -> list[Fit]:
     encoder = Encoder(job.design, job.spec.roles)
     tally, optimum = _first_pass(job, plan, encoder)
     rows = SourceRows(job, encoder, tally.counts)
-    design = job.design
+    design = job.earlier_design or job.design
     if job.notes:
         tally.counts.notes = job.notes + tally.counts.notes
     if job.earlier:
-        tally = merge_tallies([job.earlier.tally, tally])
-        design = job.earlier.design
+        tally = merge_tallies([job.earlier, tally])
     tally.counts.check_has_rows(job.source.name)
     design.check_levels(tally.counts.levels)
     moments = tally.merged()

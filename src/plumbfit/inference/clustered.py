@@ -1,7 +1,5 @@
 """The meat for noise that rows share within clusters: CR1."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The uncertainty of a fit's parameters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

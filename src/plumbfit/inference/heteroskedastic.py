@@ -1,7 +1,5 @@
 """The meat for noise that differs from row to row: HC0 to HC3."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -71,3 +69,9 @@ class Heteroskedastic(Covariance):
             squares *= scores.weights(block) ** 2 / block.extras.get("frequencies", 1.0)
         lone_rows = [u for _, u in scores.whitening.chunks(block.take(lone))] if lone.size else []
         return _Sums(Moments.of(replace(block, weights=squares)), lone_rows)
+
+
+HC0 = Heteroskedastic("HC0")
+HC1 = Heteroskedastic("HC1", corrects_for_df=True)
+HC2 = Heteroskedastic("HC2", leverage_power=1)
+HC3 = Heteroskedastic("HC3", leverage_power=2)

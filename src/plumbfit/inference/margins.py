@@ -1,7 +1,5 @@
 """The half-widths of intervals around predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any
 

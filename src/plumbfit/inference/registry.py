@@ -1,16 +1,15 @@
 """The covariances, by the name that `cov=`, `--cov` and model files use."""
 
+from pkgutil import resolve_name
+
 from plumbfit.inference.clustered import Clustered
-from plumbfit.inference.heteroskedastic import Heteroskedastic
 from plumbfit.inference.sandwich import Covariance
 
+_INSTANCES = [
+    "plumbfit.inference.heteroskedastic:HC0",
+    "plumbfit.inference.heteroskedastic:HC1",
+    "plumbfit.inference.heteroskedastic:HC2",
+    "plumbfit.inference.heteroskedastic:HC3",
+]
+COVARIANCES: dict[str, Covariance] = {kind.name: kind for kind in map(resolve_name, _INSTANCES)}
 BY_CLUSTER = Clustered("CR1")  # which `cluster=` implies
-COVARIANCES: dict[str, Covariance] = {
-    covariance.name: covariance
-    for covariance in (
-        Heteroskedastic("HC0"),
-        Heteroskedastic("HC1", corrects_for_df=True),
-        Heteroskedastic("HC2", leverage_power=1),
-        Heteroskedastic("HC3", leverage_power=2),
-    )
-}

@@ -1,7 +1,5 @@
 """Sandwich covariances: bread · meat · bread. The method gives the bread, each kind its meat."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple

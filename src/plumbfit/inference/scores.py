@@ -1,7 +1,5 @@
 """What a method supplies to a sandwich covariance: its scores, and its bread."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

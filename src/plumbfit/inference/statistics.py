@@ -1,7 +1,5 @@
 """A fit's statistics. Each is computed when first asked for, and is NaN where it does not hold."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

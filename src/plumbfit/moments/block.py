@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -44,6 +45,13 @@ class Sparse(NamedTuple):
 NO_SPARSE = Sparse(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), 0)
 
 
+def _address(array: Array) -> int:
+    """`array.ctypes` takes a twentieth of a small fit's time, so it is the last resort."""
+    if array.flags.carray and array.size:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
+    return array.ctypes.data
+
+
 @dataclass(slots=True)
 class Block:
     """Some rows of [X y].
@@ -73,23 +81,22 @@ class Block:
 
     def addresses(self) -> Array:
         """For each dense array: address, row step, column step, width and item size."""
-        return np.array(
-            [
-                (a.ctypes.data, a.strides[0], 0, 1, a.itemsize)
-                if a.ndim == 1
-                else (a.ctypes.data, *a.strides, a.shape[1], a.itemsize)
-                for a in self.dense
-            ]
-            or np.zeros((0, 5), np.int64)
-        )
+        described: list[int] = []
+        for array in self.dense:
+            if array.ndim == 1:
+                described += _address(array), array.strides[0], 0, 1, array.itemsize
+            else:
+                described += _address(array), *array.strides, array.shape[1], array.itemsize
+        return np.array(described, np.int64).reshape(-1, 5)
 
     def slabs(self, work_per_row: int, most: int = 64) -> list[tuple[slice, Array]]:
         """Equal ranges of rows for threads to share, each with its `addresses`.
 
         They depend on the shape alone, so the thread count changes no result.
         """
-        count = min(self.rows * work_per_row // _SLAB_WORK, most, self.rows // ROWS) & -2
         addresses = self.addresses()
+        worthwhile = self.rows * work_per_row // _SLAB_WORK
+        count = worthwhile and min(worthwhile, most, self.rows // ROWS) & -2
         if count < 2 or self.sparse.width:
             return [(slice(0, self.rows), addresses)]
         bounds = [self.rows * number // count for number in range(count + 1)]

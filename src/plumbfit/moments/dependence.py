@@ -1,7 +1,5 @@
 """Terms that earlier terms determine: how they do so, and the fits that are then equally good."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

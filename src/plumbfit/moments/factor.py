@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -84,7 +84,8 @@ def eliminate(table: Array, noise: Array, terms: int, most_kept: int, rough: boo
     return rank
 
 
-class Factor(NamedTuple):
+@dataclass(slots=True)
+class Factor:
     """A matrix S after `eliminate`: V S Vᵀ is diagonal, for the unit lower triangle V."""
 
     table: Array

@@ -7,6 +7,7 @@ the exponents and the digits that the values use; the exponent in column 0 is th
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -216,7 +217,8 @@ def _sparse_sums(
             return False
         j = width + columns[k]
         scales[j] = max(scales[j], abs(values[k]))
-        frame[DIGITS, j] = digits_used(address(values) + 8 * k, 1, frame[DIGITS, j])
+        if values[k] != 1.0 and frame[DIGITS, j] != DOUBLE:
+            frame[DIGITS, j] = digits_used(address(values) + 8 * k, 1, frame[DIGITS, j])
     for j in range(full_width):
         if j >= width:
             frame[EXPONENT, j] = _exponent(scales[j])
@@ -249,6 +251,12 @@ def _sparse_sums(
     return True
 
 
+@lru_cache(maxsize=64)
+def _most_slabs(rows: int, size: int) -> int:
+    """Each slab's sums cost memory and a merge, which its rows must outweigh."""
+    return min(rows // (8 * size), max(2**24 // size**2, 2), 64)
+
+
 def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> tuple[Array, Array]:
     """The sums and the frame of each slab of a block, stacked, to about 31 digits.
 
@@ -257,9 +265,7 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
     size = len(block.labels) + 1
     width = block.dense_width + 1
     weights = block.weights
-    # Each slab's sums cost memory and a merge, which its rows must outweigh.
-    most = min(block.rows // (8 * size), max(2**24 // size**2, 2), 64) if threaded else 1
-    slabs = block.slabs(size * (size + 24) // 2, most)
+    slabs = block.slabs(size * (size + 24) // 2, _most_slabs(block.rows, size) if threaded else 1)
     sums = np.zeros((len(slabs), 2, size, size))
     frames = np.zeros((len(slabs), 3, size))
     plain = None

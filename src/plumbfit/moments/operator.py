@@ -1,9 +1,6 @@
 """What can be done with a scatter matrix without forming it."""
 
-from __future__ import annotations
-
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,13 +19,13 @@ MEAN_HIGH, MEAN_LOW, COLUMN_EXPONENT, COLUMN_ORIGIN, NORM, NOISE = range(6)
 
 
 @kernel
-def _data_parameters(slopes: Array, sign: float, columns: Array, out: Array) -> bool:
-    """Put sign·slopes and their intercept in the data's units. False on overflow."""
+def _data_parameters(rows: Array, sign: float, columns: Array, out: Array) -> bool:
+    """Put sign·rows[:, -1] and their intercept in the data's units. False on overflow."""
     target = columns.shape[1] - 1
     intercept = columns[MEAN_HIGH, target], columns[MEAN_LOW, target]
     finite = True
     for j in range(target):
-        slope = sign * slopes[0, j] + 0.0, sign * slopes[1, j] + 0.0
+        slope = sign * rows[0, -1, j] + 0.0, sign * rows[1, -1, j] + 0.0
         intercept = add(intercept, multiply(slope, (-columns[MEAN_HIGH, j], -columns[MEAN_LOW, j])))
         exponent = columns[COLUMN_EXPONENT, target] - columns[COLUMN_EXPONENT, j]
         out[0, j + 1] = shifted(slope[0], exponent)
@@ -40,7 +37,7 @@ def _data_parameters(slopes: Array, sign: float, columns: Array, out: Array) -> 
     return finite and math.isfinite(out[0, 0])
 
 
-class ScatterOperator(ABC):
+class ScatterOperator:
     """Σ w (z - mean)(z - mean)ᵀ for the terms and then the target. With no intercept, mean = 0.
 
     All is in working `units`, unless it says otherwise. *Slopes* are coefficients in those units.
@@ -56,25 +53,25 @@ class ScatterOperator(ABC):
         self._units: Units | None = None
 
     @property
-    @abstractmethod
-    def diagonal(self) -> Array: ...
+    def diagonal(self) -> Array:
+        raise NotImplementedError
 
     @property
-    @abstractmethod
     def dependent(self) -> tuple[int, ...]:
         """The terms that earlier ones determine."""
+        raise NotImplementedError
 
-    @abstractmethod
     def times(self, mixture: Array) -> Array:
         """The matrix times a vector."""
+        raise NotImplementedError
 
-    @abstractmethod
     def squares(self, parameters: Extended) -> Array:
         """The residual sum of squares of each row of parameters: (k, terms + 1) -> (k,)."""
+        raise NotImplementedError
 
-    @abstractmethod
     def ridge_slopes(self, l2: Array) -> Extended:
         """The slopes that minimise rss + l2·slopes²."""
+        raise NotImplementedError
 
     @property
     def units(self) -> Units:
@@ -124,10 +121,14 @@ class ScatterOperator(ABC):
         varies: Array = self.diagonal > self.noise**2
         return varies
 
-    def parameters(self, slopes: Extended, sign: float = 1.0) -> Extended:
-        """Those of sign·slopes, with the intercept that puts the plane through the means."""
+    def parameters(self, slopes: Extended) -> Extended:
+        """These slopes, with the intercept that puts the plane through the means."""
+        return self.parameters_of_last_row(slopes.parts[:, None].copy(), 1.0)
+
+    def parameters_of_last_row(self, table: Array, sign: float) -> Extended:
+        """The same for sign·table[:, -1], which a factor's table gives without a copy."""
         out = np.empty((2, self.terms + 1))
-        if not _data_parameters(slopes.parts.copy(), sign, self.columns, out):
+        if not _data_parameters(table, sign, self.columns, out):
             raise FitError(
                 "A coefficient is too large or too small for a float64. Rescale the columns."
             )

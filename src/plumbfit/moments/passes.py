@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import reduce
 from operator import add
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from plumbfit.moments.block import Block
+if TYPE_CHECKING:  # a `Spec` uses `Needs`, and must not load NumPy
+    from plumbfit.moments.block import Block
 
 State = TypeVar("State")
 

@@ -1,7 +1,5 @@
 """The precision that values really have, which may differ from that of the type that holds them."""
 
-from __future__ import annotations
-
 import math
 from functools import reduce
 from typing import Any
@@ -70,17 +68,16 @@ def true_precision(of_type: float, digits: float, exponent: float) -> float:
 
 
 @kernel
-def _measure(values: Array, of_type: float) -> float:
-    start = np.int64(values.ctypes.data)
+def _measure(start: int, count: int, of_type: float) -> float:
     digits = SHORT
     peak = 0.0
-    for first in range(0, len(values), 256):
-        count = min(256, len(values) - first)
-        digits = digits_used(start + 8 * first, count, digits)  # type: ignore[arg-type]
+    for first in range(0, count, 256):
+        last = min(first + 256, count)
+        digits = digits_used(start + 8 * first, last - first, digits)
         if digits == DOUBLE:
             break
-        for r in range(first, first + count):
-            peak = max(peak, abs(values[r]))
+        for r in range(first, last):
+            peak = max(peak, abs(v.read(start + 8 * r)))
     return true_precision(of_type, digits, math.frexp(peak)[1])
 
 
@@ -88,4 +85,5 @@ def measured_precision(values: Array, of_type: float) -> float:
     """For a column that is about to pass through arithmetic, which would hide its rounding."""
     if not of_type:
         return 0.0
-    return _measure(np.require(values, np.float64, ["C", "W"]), of_type)
+    floats = np.ascontiguousarray(values, np.float64)
+    return _measure(floats.ctypes.data, len(floats), of_type)

@@ -6,8 +6,6 @@ coefficients. The moments keep about 15 digits, so the path is taken only when t
 independent enough for standard errors and updates to keep 10.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from plumbfit.moments.block import Block

@@ -1,9 +1,8 @@
 """The moments of one model's columns about their means: what every solver starts from."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -73,6 +72,11 @@ def _centre(
                 matrix[0, i, j], matrix[1, i, j] = value
 
 
+@cache
+def _in_order(size: int) -> Array:
+    return np.arange(1, size + 1)
+
+
 class Scatter(ScatterOperator):
     """A scatter matrix in double-double, and its factorisation."""
 
@@ -90,7 +94,7 @@ class Scatter(ScatterOperator):
         self._factor: Factor | None = None
         self._optimum = optimum
         if labels == moments.labels:
-            place = np.arange(1, size + 1)
+            place = _in_order(size)
             self.columns[NOISE] = moments.precision
         else:
             index = {label: position for position, label in enumerate(moments.labels, 1)}
@@ -125,7 +129,7 @@ class Scatter(ScatterOperator):
 
     def optimum(self) -> Extended:
         """The parameters that solve the normal equations."""
-        return self._optimum or self.parameters(Extended(self.factor.table[:, -1]), sign=-1.0)
+        return self._optimum or self.parameters_of_last_row(self.factor.table, -1.0)
 
     def ridge_factor(self, l2: Array) -> Factor:
         if not l2.any():

@@ -4,8 +4,6 @@ Where terms depend on each other, many sets of coefficients fit equally well. Th
 row only if it keeps the same dependence.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Protocol
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.pairs import add, multiply, shifted
 
 
-class Moments(NamedTuple):
+@dataclass(slots=True)
+class Moments:
     """The weighted cross products of [1 X y], in double-double precision.
 
     Row and column 0 of `sums` and `frame` belong to the ones; `labels` and `precision` describe
@@ -49,11 +50,25 @@ def merge(parts: Sequence[Moments]) -> Moments:
 
 
 def moments_by_key(block: Block, keys: Array) -> dict[int, Moments]:
-    """The moments of the rows under each key that occurs. `keys` has a whole number per row."""
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    groups = np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
-    return {int(keys[rows[0]]): Moments.of(block.take(rows)) for rows in groups if len(rows)}
+    """The moments of the rows under each key that occurs. `keys` numbers them from 0."""
+    order, starts = _grouped(keys)
+    groups = enumerate(order[start:stop] for start, stop in pairwise(starts.tolist()))
+    return {key: Moments.of(block.take(rows)) for key, rows in groups if len(rows)}
+
+
+@kernel
+def _grouped(keys: Array) -> tuple[Array, Array]:
+    """A counting sort: the rows in the order of their keys, and where each key starts."""
+    starts = np.zeros(int(keys.max()) + 3 if len(keys) else 2, np.int64)
+    for key in keys:
+        starts[int(key) + 2] += 1
+    for key in range(2, len(starts)):
+        starts[key] += starts[key - 1]
+    order = np.zeros(len(keys), np.int64)
+    for row in range(len(keys)):
+        order[starts[int(keys[row]) + 1]] = row
+        starts[int(keys[row]) + 1] += 1
+    return order, starts[:-1]
 
 
 def merge_by_key(parts: Sequence[Mapping[int, Moments]]) -> dict[int, Moments]:

@@ -1,7 +1,5 @@
 """Coordinates in which the columns are orthonormal, so that float64 suffices for variances."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A block's rows in the working units of a scatter."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Numba's cache of compiled code, made safe against upgrades, damage and full disks."""
 
-from __future__ import annotations
-
 import hashlib
 import pickle
 import zlib

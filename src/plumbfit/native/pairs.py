@@ -1,7 +1,5 @@
 """Double-double arithmetic inside kernels: a number is a pair (high, low), about 32 digits."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

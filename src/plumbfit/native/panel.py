@@ -1,7 +1,5 @@
 """The panel: a few hundred rows laid out by column, small enough to stay in cache."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from plumbfit.native.compiled import Array, helper

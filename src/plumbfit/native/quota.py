@@ -1,7 +1,5 @@
 """The share of the processors that Linux's control groups grant, as in a container."""
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from pathlib import Path, PurePosixPath

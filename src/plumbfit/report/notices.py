@@ -1,7 +1,5 @@
 """What the summary says below its table."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The report: one page of HTML that needs no other file, no script and no network."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,5 @@
 """A fit's results as plain values: what `to_dict` and `--json` give."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,6 @@
 """What the estimators share: validation, the pass over the rows, and scikit-learn's shapes."""
 
-from __future__ import annotations
-
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.job import array_job
 from plumbfit.engine.spec import Spec
+from plumbfit.engine.tally import Tally
 from plumbfit.engine.training import train
 from plumbfit.errors import InputError
 from plumbfit.moments.dependence import minimum_norm
@@ -27,8 +27,8 @@ def _parameters(fit: Fit) -> Array:
     return np.array(fit.solution.parameters.high)
 
 
-def _check_continues(earlier: Fit, targets: int) -> None:
-    if not earlier.has_moments or len(earlier.design.targets) != targets:
+def _check_continues(earlier: Tally, columns: int) -> None:
+    if len(earlier.merged().labels) != columns:
         raise InputError(
             "partial_fit cannot continue: the targets differ, or the earlier fit was too wide to "
             "keep."
@@ -89,7 +89,7 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return X, y if self._several_targets else column_or_1d(y, warn=True)
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, partial: bool) -> Self:
-        earlier: Fit | None = getattr(self, "_fit", None) if partial else None
+        earlier: Tally | None = getattr(self, "_tally", None) if partial else None
         X, y = self._validated(X, y, reset=earlier is None)
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight)
@@ -100,8 +100,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         rows = len(y)
         adds_moments = partial and self._keeps_moments(X)
         if earlier and adds_moments:
-            _check_continues(earlier, targets)
-            rows += earlier.tally.counts.kept + earlier.tally.counts.weightless
+            _check_continues(earlier, X.shape[1] + targets)
+            rows += earlier.counts.kept + earlier.counts.weightless
         else:
             earlier = None
         specs = []
@@ -112,8 +112,8 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             )
             specs.append(spec)
         job = array_job(specs[0], X, y, arrays, several=targets > 1)
-        fits = train(job._replace(earlier=earlier, updatable=adds_moments), specs)
-        self._fit = fits[0]
+        fits = train(replace(job, earlier=earlier, updatable=adds_moments), specs)
+        self._tally = fits[0].tally
         self._publish(fits, y.ndim)
         return self
 

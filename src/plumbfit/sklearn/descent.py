@@ -1,7 +1,6 @@
 """The estimators that descend."""
 
-from __future__ import annotations
-
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,21 +19,15 @@ from plumbfit.solvers.penalties import Ridge
 _ONLINE_BATCH = 32
 
 
+@dataclass(eq=False, repr=False)
 class GradientDescentRegressor(Estimator):
     """Minimise ‖y − Xw − b‖² + alpha·‖w‖² by batch descent: self-tuned, or at a `learning_rate`."""
 
-    def __init__(
-        self,
-        *,
-        learning_rate: float | None = None,
-        steps: int | None = None,
-        alpha: float = 0.0,
-        fit_intercept: bool = True,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.steps = steps
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
+    _: KW_ONLY
+    learning_rate: float | None = None
+    steps: int | None = None
+    alpha: float = 0.0
+    fit_intercept: bool = True
 
     def _keywords(self, task: Task) -> dict[str, Any]:
         method = GradientDescent(self.learning_rate, self.steps)
@@ -46,6 +39,7 @@ class GradientDescentRegressor(Estimator):
         self.history_ = histories if len(fits) > 1 else histories[0]
 
 
+@dataclass(eq=False, repr=False)
 class SGDRegressor(Estimator):
     """Minimise ‖y − Xw − b‖²/2N + ½·alpha·‖w‖² by self-tuned SGD.
 
@@ -54,48 +48,26 @@ class SGDRegressor(Estimator):
 
     _several_targets = False
 
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        *,
-        penalty: str | None = "l2",
-        alpha: float = 0.0001,
-        l1_ratio: float = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        epsilon: float = 0.1,
-        random_state: Any = None,
-        learning_rate: str = "invscaling",
-        eta0: float = 0.01,
-        power_t: float = 0.25,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        warm_start: bool = False,
-        average: bool | int = False,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.epsilon = epsilon
-        self.random_state = random_state
-        self.learning_rate = learning_rate
-        self.eta0 = eta0
-        self.power_t = power_t
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.warm_start = warm_start
-        self.average = average
+    loss: str = "squared_error"
+    _: KW_ONLY
+    penalty: str | None = "l2"
+    alpha: float = 0.0001
+    l1_ratio: float = 0.15
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    verbose: int = 0
+    epsilon: float = 0.1
+    random_state: Any = None
+    learning_rate: str = "invscaling"
+    eta0: float = 0.01
+    power_t: float = 0.25
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    warm_start: bool = False
+    average: bool | int = False
 
     def _keywords(self, task: Task) -> dict[str, Any]:
         self._refuse_unless("loss", "squared_error")

@@ -1,7 +1,6 @@
 """The estimators that solve exactly. They accept scikit-learn's solver settings, and need none."""
 
-from __future__ import annotations
-
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -10,39 +9,34 @@ from scipy.sparse import csr_matrix
 from plumbfit.checks import checked_number
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
+from plumbfit.moments.block import TARGET
 from plumbfit.moments.scatter import Scatter
 from plumbfit.native.compiled import Array
 from plumbfit.sklearn.base import Estimator, Task
 from plumbfit.solvers import penalties, total_least_squares
 
 
+@dataclass(eq=False, repr=False)
 class LinearRegression(Estimator):
     """Minimise ‖y − Xw − b‖². Dependent columns get the minimum-norm answer."""
 
     _keeps_target_axis = True
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-        positive: bool = False,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True
+    tol: float = 1e-6
+    n_jobs: int | None = None
+    positive: bool = False
 
     def _keywords(self, task: Task) -> dict[str, Any]:
         return {"positive": self.positive}
 
     def _scatter(self) -> Scatter:
-        if not self._fit.has_moments:
+        moments = self._tally.merged()
+        if len(moments.labels) <= self.n_features_in_:
             raise AttributeError("A wide sparse fit has no rank_ or singular_.")
-        return self._fit.scatter
+        return Scatter(moments, (*range(self.n_features_in_), TARGET), bool(self.fit_intercept))
 
     @property
     def rank_(self) -> int:
@@ -54,29 +48,19 @@ class LinearRegression(Estimator):
         return self._scatter().singular_values()
 
 
+@dataclass(eq=False, repr=False)
 class Ridge(Estimator):
     """Minimise ‖y − Xw − b‖² + alpha·‖w‖². `alpha` may have one value per target."""
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.max_iter = max_iter
-        self.tol = tol
-        self.solver = solver
-        self.positive = positive
-        self.random_state = random_state
+    alpha: Any = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = 1e-4
+    solver: str = "auto"
+    positive: bool = False
+    random_state: Any = None
 
     def _keywords(self, task: Task) -> dict[str, Any]:
         self._refuse_unless(
@@ -93,35 +77,22 @@ class Ridge(Estimator):
         self.solver_ = "cholesky"
 
 
+@dataclass(eq=False, repr=False)
 class ElasticNet(Estimator):
     """Minimise ‖y − Xw − b‖²/2N + alpha·(l1_ratio·‖w‖₁ + ½·(1 − l1_ratio)·‖w‖²)."""
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        max_iter: int = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.precompute = precompute
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.tol = tol
-        self.warm_start = warm_start
-        self.positive = positive
-        self.random_state = random_state
-        self.selection = selection
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    fit_intercept: bool = True
+    precompute: Any = False
+    max_iter: int = 1000
+    copy_X: bool = True
+    tol: float = 1e-4
+    warm_start: bool = False
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
 
     def _keywords(self, task: Task) -> dict[str, Any]:
         self._refuse_unless("precompute", False, True, "auto")
@@ -138,49 +109,23 @@ class ElasticNet(Estimator):
         return csr_matrix(self.coef_)
 
 
+@dataclass(eq=False, repr=False)
 class Lasso(ElasticNet):
     """Minimise ‖y − Xw − b‖²/2N + alpha·‖w‖₁."""
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        copy_X: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            precompute=precompute,
-            max_iter=max_iter,
-            copy_X=copy_X,
-            tol=tol,
-            warm_start=warm_start,
-            positive=positive,
-            random_state=random_state,
-            selection=selection,
-        )
+    l1_ratio: float = field(default=1.0, init=False)
 
 
+@dataclass(eq=False, repr=False)
 class TotalLeastSquares(Estimator):
     """Minimise the squared distances to the plane, in units of each column's noise."""
 
     _several_targets = False
 
-    def __init__(
-        self, *, x_sd: Any = None, y_sd: float | None = None, fit_intercept: bool = True
-    ) -> None:
-        self.x_sd = x_sd
-        self.y_sd = y_sd
-        self.fit_intercept = fit_intercept
+    _: KW_ONLY
+    x_sd: Any = None
+    y_sd: float | None = None
+    fit_intercept: bool = True
 
     def _keywords(self, task: Task) -> dict[str, Any]:
         if task.rows == 1 and self.fit_intercept:

@@ -1,10 +1,8 @@
 """What a method is given, what it declares, and what it gives back."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from plumbfit.inference.errors import Errors
 from plumbfit.inference.scores import Scores
@@ -19,7 +17,8 @@ from plumbfit.solvers.history import History
 from plumbfit.solvers.penalties import Penalty
 
 
-class Problem(NamedTuple):
+@dataclass(slots=True)
+class Problem:
     operator: ScatterOperator
     names: Sequence[str]
     rows: Rows

@@ -1,7 +1,5 @@
 """The exact solver."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from plumbfit.inference.errors import CLASSICAL

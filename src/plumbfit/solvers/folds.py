@@ -4,8 +4,6 @@ A row's fold comes from a hash of its target's leading digits. So the order of t
 chunks, the other columns' units and the names of levels change nothing.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -55,8 +53,12 @@ def _hash_fractions(logarithms: Array) -> Array:
     return hashes
 
 
+@kernel
 def _dealt(hashes: Array, piles: int) -> Array:
-    return ((hashes >> np.uint64(32)) * np.uint64(piles) >> np.uint64(32)).astype(np.uint8)
+    dealt = np.zeros(len(hashes), np.uint8)
+    for r in range(len(hashes)):
+        dealt[r] = (hashes[r] >> np.uint64(32)) * np.uint64(piles) >> np.uint64(32)
+    return dealt
 
 
 def deal(block: Block, search_version: int) -> tuple[Array, tuple[int, ...]]:

@@ -1,7 +1,5 @@
 """The record of a descent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

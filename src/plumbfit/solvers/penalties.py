@@ -1,7 +1,5 @@
 """Penalties on the coefficients. The intercept is never penalised."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import ClassVar
 

@@ -1,11 +1,13 @@
 """The methods, by the name that `method=`, `--method` and model files use."""
 
-from plumbfit.solvers.base import Method
-from plumbfit.solvers.descent.batch import GradientDescent
-from plumbfit.solvers.descent.stochastic import SGD
-from plumbfit.solvers.exact import Exact
-from plumbfit.solvers.total_least_squares import TotalLeastSquares
+from pkgutil import resolve_name
 
-METHODS: dict[str, type[Method]] = {
-    method.name: method for method in (Exact, GradientDescent, SGD, TotalLeastSquares)
-}
+from plumbfit.solvers.base import Method
+
+_CLASSES = [
+    "plumbfit.solvers.exact:Exact",
+    "plumbfit.solvers.descent.batch:GradientDescent",
+    "plumbfit.solvers.descent.stochastic:SGD",
+    "plumbfit.solvers.total_least_squares:TotalLeastSquares",
+]
+METHODS: dict[str, type[Method]] = {kind.name: kind for kind in map(resolve_name, _CLASSES)}

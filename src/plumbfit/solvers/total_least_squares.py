@@ -1,7 +1,5 @@
 """Total least squares, for when x is measured with noise too."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Making sure that columns which are passed side by side belong to the same rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 

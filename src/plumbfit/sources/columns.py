@@ -16,6 +16,7 @@ from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 
 DURATION = "lengths of time"  # the unit of times that have no date
+_KERNEL_TYPES = np.dtype(np.float64), np.dtype(np.float32)
 _PRECISION_BY_SIZE = {2: 2.0**-10, 4: FLOAT32_PRECISION}
 _TICKS_PER_DAY = {"D": 1, "s": 86_400, "ms": 86_400_000, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 
@@ -108,7 +109,7 @@ def to_categories(array: Any) -> Text:
 
 def is_usable_in_place(raw: Any) -> bool:
     """Whether kernels can read a raw column as it stands."""
-    return isinstance(raw, np.ndarray) and raw.dtype.char in "df" and raw.dtype.isnative
+    return isinstance(raw, np.ndarray) and raw.dtype in _KERNEL_TYPES
 
 
 def unwrapped(array: Any) -> Any:

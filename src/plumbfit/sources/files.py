@@ -1,7 +1,5 @@
 """What all files share: finding them, reporting progress, and noticing that they changed."""
 
-from __future__ import annotations
-
 import glob
 import os
 import stat

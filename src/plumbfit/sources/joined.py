@@ -1,7 +1,5 @@
 """Sources made of other sources: one after another, or with more columns beside."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace

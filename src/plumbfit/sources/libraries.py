@@ -1,7 +1,5 @@
 """Telling whose object a value is, without importing anyone's library."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any, cast
 

@@ -1,7 +1,5 @@
 """Plain arrays and SciPy sparse matrices, as a table with the columns X and y."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -20,7 +18,7 @@ _PLAIN_READING = Reading()
 
 def numeric_array(values: Any, name: str) -> Any:
     """An array of numbers or booleans with one or two dimensions."""
-    array = as_array(values, name)
+    array = values if type(values) is np.ndarray else as_array(values, name)
     if not 1 <= array.ndim <= 2:
         raise InputError(f"{name} must have one or two dimensions, but its shape is {array.shape}.")
     if array.dtype.kind in "fiub":
@@ -68,29 +66,30 @@ def target_array(values: Any, several: bool) -> Any:
     return array[:, 0]
 
 
+def _check_length(name: str, length: int, rows: int) -> None:
+    if length != rows:
+        raise InputError(
+            f"X has {rows:,} rows, but the length of {name.strip('<>')} is {length:,}. Give one "
+            "value for each row."
+        )
+
+
 class Matrices(MemoryTable):
     """X, perhaps y, and arrays that go with their rows."""
 
     def __init__(self, features: Any, targets: Any, beside: dict[str, Any]) -> None:
         rows, self.width = features.shape
         self.is_sparse = not isinstance(features, np.ndarray)
-        self._arrays = {FEATURES: features}
+        arrays = {FEATURES: features}
         if targets is not None:
-            self._add(TARGETS, targets, len(targets))
+            _check_length(TARGETS, len(targets), rows)
+            arrays[TARGETS] = targets
         for name, values in beside.items():
-            column = raw_column(values, name.strip("<>"))
-            self._add(name, column, length_of(column))
-        fetch = list(self._arrays.values()).__getitem__
-        super().__init__(list(self._arrays), fetch, rows, _PLAIN_READING, "the arrays")
-
-    def _add(self, name: str, array: Any, length: int) -> None:
-        rows = self._arrays[FEATURES].shape[0]
-        if length != rows:
-            raise InputError(
-                f"X has {rows:,} rows, but the length of {name.strip('<>')} is {length:,}. Give "
-                "one value for each row."
-            )
-        self._arrays[name] = array
+            arrays[name] = raw_column(values, name.strip("<>"))
+            _check_length(name, length_of(arrays[name]), rows)
+        self._arrays = arrays
+        fetch = [*arrays.values()].__getitem__
+        super().__init__([*arrays], fetch, rows, _PLAIN_READING, "the arrays")
 
     def columns(self, wanted: Wanted) -> dict[str, Any]:
         return self._arrays if wanted.keys() == self._arrays.keys() else super().columns(wanted)

@@ -1,7 +1,5 @@
 """Choosing the source for whatever the caller passed."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

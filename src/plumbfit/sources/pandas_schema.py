@@ -1,7 +1,5 @@
 """What pandas records beside an Arrow schema, so that the table reads as its frame would."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Keeping the used columns of a pipe or an iterator, so that they can be read again."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Dataclasses as JSON values, and back. msgspec checks each value against its field's type."""
 
-from __future__ import annotations
-
 import base64
 import math
 from collections.abc import Callable

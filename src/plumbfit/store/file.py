@@ -1,7 +1,5 @@
 """The model file: versioned JSON with no rows and no code. docs/model-file.md describes it."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """A fit as JSON values, and back. Kernels trust shapes, so reading checks every one."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from typing import Any
 

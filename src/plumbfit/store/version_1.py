@@ -1,7 +1,5 @@
 """Reading the model files of release 0.1.0, which are of format version 1."""
 
-from __future__ import annotations
-
 import base64
 import math
 from typing import Any

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -18,8 +19,13 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "floor": np.floor, "ceil": np.ceil,
 }  # fmt: skip
 _NUDGE = 2.0**-40
+_NUDGES = 1 + _NUDGE * np.cos(np.outer(np.arange(1, 9), np.arange(32)))  # (columns, rows)
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "negative": 3, "^": 4}
+
+
+def _rounded(values: Any) -> Any:
+    return values.high if isinstance(values, Extended) else values
 
 
 class Expression(NamedTuple):
@@ -61,14 +67,14 @@ class Expression(NamedTuple):
 
     def magnification(self, columns: Mapping[str, Any]) -> float:
         """How many times it magnifies a relative error in its columns, going by a few rows."""
-        nudges = 1 + _NUDGE * np.cos(np.outer(np.arange(1, len(columns) + 1), np.arange(32)))
-        sample = {name: Extended.of(column[:32]).high for name, column in columns.items()}
-        nudged = {
-            name: x * by[: len(x)] for (name, x), by in zip(sample.items(), nudges, strict=True)
-        }
-        before, after = (Extended.of(self.evaluate(rows)).high for rows in (sample, nudged))
+        # Each column has its rows twice, and is nudged in the second half.
+        sample = {}
+        for number, (name, column) in enumerate(columns.items()):
+            rows = _rounded(column)[: _NUDGES.shape[1]]
+            sample[name] = np.concatenate([rows, rows * _NUDGES[number % 8, : len(rows)]])
+        before, after = _rounded(self.evaluate(sample)).reshape(2, -1)
         change = np.abs(after - before).max(initial=0) / np.abs(before).max(initial=0)
-        return float(change / _NUDGE) if np.isfinite(change) else 1.0
+        return float(change / _NUDGE) if math.isfinite(change) else 1.0
 
     def as_power(self) -> tuple[Expression, int]:
         """(base, k) for a small whole power k; otherwise (self, 1)."""
@@ -116,7 +122,7 @@ class Expression(NamedTuple):
             return -values[0]
         if operation in _ARITHMETIC:
             return _ARITHMETIC[operation](*values)
-        rounded = [value.high if isinstance(value, Extended) else value for value in values]
+        rounded = [_rounded(value) for value in values]
         return np.power(*rounded) if operation == "^" else FUNCTIONS[operation](*rounded)
 
 

@@ -1,7 +1,5 @@
 """The grammar of formulas: which terms `y ~ a * b - a` stands for."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """The words of a formula, and the grammar of the arithmetic inside it."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Pictures of a descent: its cost, and its path over the cost's contours."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Pictures of a model's own numbers: its coefficients, and its cross-validation curve."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,7 @@ def draw_coefficients(fit: Fit, ax: Any, label: str | None = None) -> Any:
     names = fit.terms.names
     spread = np.ones(len(names))
     across = "coefficient"
-    if fit.has_moments and scatter.intercept and fit.basis() is None:
+    if fit.has_moments and scatter.intercept and fit.basis is None:
         spread = scatter.term_spreads()
         across = "coefficient × standard deviation of its term"
     effects = fit.estimates[1:] * spread

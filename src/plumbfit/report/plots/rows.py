@@ -1,7 +1,5 @@
 """Pictures of rows: the fit, and the residuals."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, NamedTuple
 

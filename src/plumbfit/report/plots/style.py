@@ -1,7 +1,5 @@
 """What all figures share: colours, labels that stay text, and saving."""
 
-from __future__ import annotations
-
 import io
 import os
 import warnings

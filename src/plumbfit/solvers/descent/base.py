@@ -1,7 +1,5 @@
 """What batch and stochastic descent share: their settings, and how they report their ending."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Stochastic gradient descent: steps on small random batches of rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

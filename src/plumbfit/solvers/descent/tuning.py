@@ -5,8 +5,6 @@ variance-reduced (SVRG). The coefficients move only by steps on batches of rows;
 the whitening, each round's anchor gradient, and the test for stopping.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

@@ -4,8 +4,6 @@ Coordinate descent in float64 finds roughly which slopes are zero. An active-set
 extended precision then finishes exactly, however correlated the columns are.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

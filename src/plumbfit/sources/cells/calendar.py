@@ -1,7 +1,5 @@
 """How people spell dates and times. Nothing here consults the machine's time zone."""
 
-from __future__ import annotations
-
 import datetime
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """What a column's cells mean: numbers, times or labels, and which are missing."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from fractions import Fraction

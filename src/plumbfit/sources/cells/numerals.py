@@ -1,7 +1,5 @@
 """How people spell numbers."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from typing import NamedTuple

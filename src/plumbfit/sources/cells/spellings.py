@@ -1,7 +1,5 @@
 """A column of text as numbers or times, under the one convention that its cells allow."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

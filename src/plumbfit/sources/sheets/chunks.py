@@ -1,7 +1,5 @@
 """Cutting a stream of text into chunks of whole records, so that threads can parse them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import BinaryIO

@@ -4,8 +4,6 @@ Arrow parses each regular chunk on the thread pool. A chunk that it cannot take 
 first rows promised, and the end of the file, go through the slower rules for hand-made sheets.
 """
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import gzip

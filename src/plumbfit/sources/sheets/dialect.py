@@ -1,7 +1,5 @@
 """Splitting text into cells, and choosing the separator."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

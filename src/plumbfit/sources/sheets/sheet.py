@@ -1,7 +1,5 @@
 """What text files and workbooks share once their cells are split."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Telling a row of totals from an observation."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import islice
