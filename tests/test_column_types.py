@@ -95,6 +95,8 @@ def test_long_ids_stay_distinct(frame, ids, tmp_path):
     table = pa.table({"id": ids.take(ROW % 12), **frame})
     pq.write_table(table, tmp_path / "t.parquet")
     plain = frame.assign(id=ROW % 12)
+    spooled = pf.fit(table.to_reader(50), "y ~ x", cluster="id")
+    assert_same_model(spooled, pf.fit(plain, "y ~ x", cluster="id"))
     for source in tmp_path / "t.parquet", table.to_pandas():
         assert_same_model(
             pf.fit(source, "y ~ x", cluster="id"), pf.fit(plain, "y ~ x", cluster="id")
@@ -130,7 +132,8 @@ def test_a_parquet_file_fits_as_the_frame_that_wrote_it(frame, column, index, tm
         index = pd.date_range("2024-01-01", periods=120, name="day")
     table = table if index is None else table.set_index(index)
     table.to_parquet(tmp_path / "t.parquet", row_group_size=50)
-    for source in tmp_path / "t.parquet", pa.Table.from_pandas(table):
+    arrow = pa.Table.from_pandas(table)
+    for source in tmp_path / "t.parquet", arrow, [arrow[:50], arrow[50:]], arrow.to_reader(50):
         assert_same_model(pf.fit(source, "y"), pf.fit(table, "y"), 12)
 
 
@@ -189,7 +192,8 @@ def test_whole_numbers_stay_exact(frame, rng, kind):
 def test_a_column_that_mostly_needs_float64_keeps_its_precision_in_any_chunks(frame, rng):
     twin = frame.x + 1e-9 * rng.normal(size=120)
     table = frame.assign(twin=np.where(ROW == 0, single(twin), twin))
-    assert not pf.fit([table[:1], table[1:]], "y").dependent
+    for parts in [table[:1], table[1:]], [table[1:], table[:1]]:
+        assert not pf.fit(parts, "y").dependent
 
 
 def test_halves_far_from_zero_are_not_taken_for_float32(frame):

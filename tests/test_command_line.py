@@ -279,3 +279,8 @@ def test_predict_ends_quietly_when_its_reader_leaves(folder, houses):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 141
+
+
+def test_warnings_go_to_standard_error_when_the_table_is_piped(folder, houses):
+    houses.assign(area=houses.area.mask(houses.index < 2)).to_csv("h.csv", index=False)
+    assert "warning: Left out 2 rows" in plumbfit("fit", "h.csv", FORMULA).stderr

@@ -24,17 +24,20 @@ def curve_of(model):
 
 
 @each_penalty
-def test_cross_validation_equals_refitting_each_fold(penalty):
-    model = pf.fit(X, Y, penalty=penalty())
+@pytest.mark.parametrize("weights", [np.ones(len(Y)), np.where(Y.max() == Y, 40, 1.0)])
+def test_cross_validation_equals_refitting_each_fold(penalty, weights):
+    model = pf.fit(X, Y, penalty=penalty(), weights=weights)
     alphas, curve = curve_of(model)
     hashes = _target_hashes(Block(len(Y), [Y], (-1,), ()))
     folds = np.array([(int(value) >> 32) * 5 >> 32 for value in hashes])
     assert np.bincount(folds).min() > 60
     for at in 5, 50, 95:
         given = penalty(alphas[at], standardize=True)
-        fits = [pf.fit(X[folds != k], Y[folds != k], penalty=given) for k in range(5)]
-        misses = [Y[folds == k] - fit.predict(X[folds == k]) for k, fit in enumerate(fits)]
-        assert digits(curve[at], np.mean(np.concatenate(misses) ** 2)) >= 7
+        misses = np.zeros(len(Y))
+        for k in range(5):
+            fit = pf.fit(X, Y, penalty=given, weights=weights * (folds != k))
+            misses[folds == k] = (Y - fit.predict(X))[folds == k]
+        assert digits(curve[at], np.average(misses**2, weights=weights)) >= 7
     assert curve[alphas == (model.alpha or alphas[-1])] <= curve.min() * (1 + 1e-6)
     assert "5-fold" in model.summary()
 
@@ -118,6 +121,20 @@ def test_the_best_alpha_is_inside_the_grid_or_zero(rng, penalty, standardize, si
     assert pf.cost(y[500:], model.predict(A[500:])) < 1.02 * pf.cost(
         y[500:], plain.predict(A[500:])
     )
+
+
+def test_the_grid_grows_down_to_a_best_alpha_that_lies_below_it():
+    (A, y), _ = problem("dense", 0)
+    model = pf.fit(A, 1e7 * y, penalty=pf.ElasticNet(standardize=False))
+    alphas, curve = curve_of(model)
+    assert alphas[-1] < model.alpha < alphas[99]
+    assert curve[alphas == model.alpha] < min(curve[99], curve[-1])
+
+
+def test_the_grid_grows_up_until_noise_is_shrunk_away():
+    (A, y), _ = problem("noise", 1)
+    model = pf.fit(A, y, penalty=pf.Ridge())
+    assert 1e3 * len(y) < model.alpha < curve_of(model)[0][0]
 
 
 def test_no_penalty_is_best_for_data_without_noise():

@@ -215,3 +215,22 @@ def test_no_keyword_is_lost_on_plain_arrays(rng, width):
 def test_an_update_refuses_the_keywords_of_a_new_fit(houses):
     with pytest.raises(pf.InputError, match="leave out cov"):
         pf.fit(houses, "price ~ area").update(houses, cov="HC1")
+
+
+def test_what_the_meat_cannot_see_passes_through_the_bread(rng):
+    class Mixing(Scores):
+        def bread(self):
+            return np.eye(self.size) + 0.1
+
+    class Other(Method):
+        name, title, takes_robust_errors = "other", "Other", True
+
+        def solve(self, problem):
+            return Solution(problem.scatter.optimum(), errors=CLASSICAL)
+
+        def scores(self, problem, solution):
+            return Mixing(problem.scatter, solution.parameters)
+
+    X, y = np.c_[rng.normal(size=40), np.eye(40)[0]], rng.normal(size=40)
+    assert np.isfinite(pf.fit(X, y, cov="HC0").stderr[0])
+    assert np.isnan(pf.fit(X, y, cov="HC0", method=Other()).stderr[0])

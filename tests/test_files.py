@@ -415,3 +415,11 @@ def test_a_file_that_changes_between_passes_is_an_error(table, write, monkeypatc
     monkeypatch.setattr(pf.SGD, "solve", lambda *a: os.utime(path, (0, 0)) or original(*a))
     with pytest.raises(pf.InputError, match="changed while"):
         pf.fit(path, FORMULA, method="sgd")
+
+
+def test_leaving_out_a_totals_row_warns_but_skipping_a_title_does_not(write):
+    path = write("Sales\n\nname,x,y\na,1,2\nb,2,5\nc,4,7\nd,7,9\nTotal,14,23\n")
+    with pytest.warns(pf.PlumbfitWarning) as caught:
+        summary = pf.fit(path, "y ~ x").summary()
+    assert ["totals row" in str(warning.message) for warning in caught] == [True]
+    assert "above the header" in summary

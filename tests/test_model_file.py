@@ -251,3 +251,21 @@ def test_a_model_is_immutable():
     for array in model.coef, model.stderr, model.history.cost:
         with pytest.raises(ValueError, match="read-only"):
             array[0] = 0
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_model_remembers_its_missing_markers(version, tmp_path):
+    pf.load(FIXTURES / f"v{version}-formula.json").save(tmp_path / "m.json")
+    rows = generated()
+    rows["x"][3] = -200
+    assert np.isnan(pf.load(tmp_path / "m.json").predict(rows)).nonzero()[0].tolist() == [3]
+
+
+def test_version_1_notes_keep_whether_they_warn():
+    def add_notes(record):
+        record["census"]["notes"] = ["Skipped 1 line.", "Left out the totals row."]
+
+    model = forged(FIXTURES / "v1-descent.json", add_notes)
+    with pytest.warns(pf.PlumbfitWarning) as caught:
+        model.update(generated())
+    assert [str(warning.message) for warning in caught] == ["Left out the totals row."]

@@ -152,3 +152,16 @@ def test_a_weighted_prediction_interval_is_refused_without_weights(houses):
             with pytest.raises(pf.InputError, match="weights="):
                 model.interval(rows)
         assert np.isfinite(model.interval([50.0], kind="mean")).all()
+
+
+def test_a_row_far_from_the_fitted_ones_is_allowed_their_uncertain_dependence(rng):
+    a = rng.normal(size=30)
+    b = a + 3e-5 * rng.normal(size=30)
+    model = pf.fit(np.c_[a, b, (a + b).astype("float32")], rng.normal(size=30))
+    assert model.dependent == ["x2"]
+    assert np.isnan(model.predict([[5, -5, 0], [5, -5, 9]], "nan")).tolist() == [False, True]
+
+
+def test_plain_numbers_are_not_taken_for_a_models_dates(houses):
+    with pytest.raises(pf.InputError, match="holds numbers, where the model has dates"):
+        pf.fit(houses, "price ~ sold").predict({"sold": np.array([45000.0])})

@@ -163,3 +163,11 @@ def test_a_cpu_quota_limits_the_threads(folder, write, monkeypatch, membership, 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(threads, "cpu_quota", lambda: cpu_quota(folder))
     assert threads.thread_count() == math.ceil(min(expected, 64))
+
+
+def test_omp_num_threads_lowers_the_threads_and_never_raises_them(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    available = threads.thread_count()
+    for value, expected in ("1", 1), ("999", available), ("many", available):
+        monkeypatch.setenv("OMP_NUM_THREADS", value)
+        assert threads.thread_count() == expected

@@ -100,3 +100,16 @@ def test_pipelines_and_grid_search(name):
     ).fit(frame, Y)
     assert list(search.best_params_.values()) == [True]
     assert list(search.best_estimator_[-1].feature_names_in_) == ["bmi", "bp"]
+
+
+def test_singular_values_follow_the_weights(rng):
+    A, y, weights = rng.normal(size=(40, 3)), rng.normal(size=40), rng.uniform(5, 90, 40)
+    centred = (A - np.average(A, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+    found = ours.LinearRegression().fit(A, y, weights).singular_
+    np.testing.assert_allclose(found, np.linalg.svd(centred, compute_uv=False), rtol=1e-12)
+
+
+def test_partial_fit_keeps_the_moments_of_wide_sparse_rows(rng):
+    A, (y, more) = sp.identity(2001, format="csr"), rng.normal(size=(2, 2001))
+    model = ours.LinearRegression(fit_intercept=False).partial_fit(A, y).partial_fit(A, more)
+    np.testing.assert_allclose(model.coef_, (y + more) / 2, rtol=1e-12)

@@ -230,3 +230,9 @@ def test_sparse_input_is_never_made_dense(rng):
     y = rng.normal(size=200_000)
     model = pf.fit(X, y, penalty=pf.Ridge(1.0))
     assert np.abs(X.T @ (y - model.predict(X)) - model.coef).max() < 1e-9
+
+
+def test_an_update_can_weight_its_own_rows(houses):
+    model = pf.fit(houses[:90], "price ~ area").update(houses[90:], weights="w")
+    weights = np.where(np.arange(240) < 90, 1, houses.w)
+    assert_same_model(model, pf.fit(houses, "price ~ area", weights=weights))

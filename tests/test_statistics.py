@@ -158,3 +158,8 @@ def test_statistics_that_do_not_hold_are_nan(table):
     with pytest.warns(pf.PlumbfitWarning, match="no intervals"):
         assert np.isnan(model.interval(table[0])).all()
     assert np.isfinite(parameters(model)).all()
+
+
+def test_the_summary_counts_rows_of_weight_zero(houses):
+    model = pf.fit(houses, "price ~ area", weights=np.arange(240) % 80)
+    assert "3 rows of weight zero" in model.summary()

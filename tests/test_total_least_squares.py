@@ -101,3 +101,11 @@ def test_vertical_and_ambiguous_lines_are_errors(method, x, y, problem):
 def test_horizontal_and_perfect_lines():
     assert pf.fit([-5, -5, 5, 5], [-1, 1, -1, 1], method="tls").coef[0] == 0
     assert list(parameters(pf.fit([1, 2, 3], [5, 7, 9], method="tls"))) == [3, 2]
+
+
+def test_chi2_is_the_weighted_sum_of_squared_distances(rng):
+    X, weights = rng.normal(size=(50, 2)), rng.uniform(3, 40, 50)
+    y = 100 * (X.sum(axis=1) + rng.normal(size=50))
+    model = pf.fit(X, y, weights=weights, method=pf.TotalLeastSquares([0.5, 2], 70))
+    variance = 70**2 + np.sum((model.coef * [0.5, 2]) ** 2)
+    assert digits(model.reduced_chi2 * 47, weights @ (y - model.predict(X)) ** 2 / variance) >= 12
