@@ -3,6 +3,7 @@ import json
 import pickle
 import re
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +109,17 @@ def test_a_formatter_that_writes_whole_floats_as_integers_does_no_harm(path, wri
     text = re.sub(r"(?<=\d)\.0(?=,?\n)", "", json.dumps(record, indent=1, sort_keys=True))
     assert " 0,\n" in text
     assert pf.load(write(text, "m.json")).to_dict() == pf.load(path).to_dict()
+
+
+def test_a_formatter_that_spells_out_large_floats_does_no_harm(rng, tmp_path):
+    x = 1.7e18 + 1e9 * rng.normal(size=30)
+    model = pf.fit(x, rng.normal(size=30), penalty=pf.Ridge(3e19))
+    model.save(tmp_path / "m.json")
+    text = (tmp_path / "m.json").read_text()
+    spelled = re.sub(r"[\d.]+e\+1\d", lambda match: f"{Decimal(match[0]):f}", text)
+    assert "30000000000000000000" in spelled
+    (tmp_path / "m.json").write_text(spelled)
+    assert pf.load(tmp_path / "m.json").to_dict() == model.to_dict()
 
 
 def test_the_file_does_not_grow_with_the_rows(rng, tmp_path):
@@ -269,3 +281,9 @@ def test_version_1_notes_keep_whether_they_warn():
     with pytest.warns(pf.PlumbfitWarning) as caught:
         model.update(generated())
     assert [str(warning.message) for warning in caught] == ["Left out the totals row."]
+
+
+def test_an_edit_fails_the_checksum_of_version_2(write):
+    text = (FIXTURES / "v2-formula.json").read_text().replace('"rows": 30', '"rows": 31')
+    with pytest.raises(pf.InputError, match="checksum"):
+        pf.load(write(text, "m.json"))

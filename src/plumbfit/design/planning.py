@@ -199,7 +199,7 @@ def _profile(name: str, head: list[Batch]) -> Profile:
         named = distinct == rows > 3 or (2 * distinct > rows and distinct > 10)
         useless = "nearly every row has its own label, like an identifier" if named else ""
         note = ""
-        if not in_sheet and kind_of(counts, in_sheet=True) == "number":
+        if not in_sheet and parse_numeral(min(counts)) and kind_of(counts, True) == "number":
             note = (
                 f"holds text such as {quoted(min(counts))}, so it is a category; for a slope, "
                 "convert it to numbers"

@@ -38,7 +38,7 @@ class Moments:
 
     def is_in_range(self) -> bool:
         """Whether kernels can compute with these, as they can with any that they made."""
-        finite = np.isfinite(self.frame).all() and (np.abs(self.precision) < 1).all()
+        finite = np.isfinite(self.frame).all() and all(0 <= p < 1 for p in self.precision)
         scaled = (np.abs(self.frame[EXPONENT]) <= 1100).all() and (np.abs(self.sums) < 1e60).all()
         return bool(finite and scaled and 0 <= self.rows < 2**100)
 

@@ -12,6 +12,7 @@ from plumbfit.native.extended import Extended
 
 Value = TypeVar("Value")
 Record = dict[str, Any]
+_NUMBERS = {int, float}
 
 
 class _PackedArray(msgspec.Struct):
@@ -21,11 +22,12 @@ class _PackedArray(msgspec.Struct):
 
 
 def map_numbers(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, dict):
+    kind = type(value)
+    if kind is dict:
         return {key: map_numbers(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [map_numbers(item, change) for item in value]
-    return change(value) if type(value) in (int, float) else value
+    if kind is list or kind is tuple:
+        return [change(x) if type(x) in _NUMBERS else map_numbers(x, change) for x in value]
+    return change(value) if kind in _NUMBERS else value
 
 
 def _encoded(value: Any) -> Any:

@@ -10,31 +10,30 @@ from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError, MissingFileError
 from plumbfit.output import replacing
 from plumbfit.store import version_1
-from plumbfit.store.codec import Record, map_numbers
+from plumbfit.store.codec import Record
 from plumbfit.store.records import from_record, to_record
 from plumbfit.words import printable, quoted
 
 FORMAT = "plumbfit-model"
 VERSION = 2
+_STRICT = json.JSONEncoder(allow_nan=False, check_circular=False)
+_COMPACT = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 _TABLE_NAME = re.compile(r"\.(csv|tsv|data?|parquet|xlsx?|gz)$", re.I)
-
-
-def _one_spelling(number: float) -> float:
-    """For 2 and 2.0, or 0 and -0."""
-    return number + 0.0 if abs(number) < 1e308 else number
 
 
 def checksum(record: Record) -> int:
     """Of the contents, so that reformatting the JSON does no harm."""
-    if record.get("version") != 1:
-        record = map_numbers(record, _one_spelling)
-    return zlib.crc32(json.dumps(record, sort_keys=True, separators=(",", ":")).encode())
+    return zlib.crc32(_COMPACT.encode(record).encode())
+
+
+def _record_of(fit: Fit) -> Record:
+    return {"format": FORMAT, "version": VERSION, **to_record(fit)}
 
 
 def dumps(fit: Fit) -> bytes:
-    record = {"format": FORMAT, "version": VERSION, **to_record(fit)}
+    record = _record_of(fit)
     entries = {**record, "checksum": checksum(record)}.items()
-    lines = (f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in entries)
+    lines = (f' "{key}": {_STRICT.encode(value)}' for key, value in entries)
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
@@ -76,10 +75,31 @@ def read(path: str | os.PathLike[str]) -> Fit:
     return loads(text, name)
 
 
+def _whole_number(digits: str) -> float:
+    return -0.0 if digits == "-0" else int(digits)
+
+
+def _verified(record: Record) -> Fit:
+    """A formatter may have written 2.0 as 2, so a wrong checksum is tried again with floats."""
+    stated = record.pop("checksum")
+    intact = stated == checksum(record)
+    if record["version"] == 1:
+        intact = intact or stated == checksum(version_1.with_floats(record))
+        fit = from_record(version_1.migrated(record))
+    elif record["version"] == VERSION:
+        fit = from_record(record)
+        intact = intact or stated == checksum(_record_of(fit))
+    else:
+        raise ValueError("its format version is unknown")
+    if not intact:
+        raise ValueError("its checksum does not match")
+    return fit
+
+
 def loads(text: bytes | bytearray, name: str) -> Fit:
     remedy = "Restore it from a copy, or fit and save the model again."
     try:
-        record = json.loads(text, parse_int=lambda digits: -0.0 if digits == "-0" else int(digits))
+        record = json.loads(text, parse_int=_whole_number)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not a model file, or is damaged: {error}. {remedy}") from None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
@@ -92,16 +112,7 @@ def loads(text: bytes | bytearray, name: str) -> Fit:
             f"reads up to version {VERSION}. Upgrade plumbfit to open it."
         )
     try:
-        stated = record.pop("checksum")
-        if record["version"] == 1 and stated != checksum(record):
-            version_1.restore_floats(record)
-        if stated != checksum(record):
-            raise ValueError("its checksum does not match")
-        if record["version"] == 1:
-            record = version_1.migrated(record)
-        elif record["version"] != VERSION:
-            raise ValueError("its format version is unknown")
-        return from_record(record)
+        return _verified(record)
     except (
         ValueError,
         LookupError,

@@ -1,6 +1,6 @@
 """A fit as JSON values, and back. Kernels trust shapes, so reading checks every one."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,8 @@ def _upper(size: int) -> Array:
 
 def _stored_moments(key: int, moments: Moments) -> _StoredMoments:
     labels: list[Any] = list(moments.labels)
-    sums = np.stack([part[_upper(len(part))] for part in moments.sums])
+    upper = _upper(len(labels) + 1)
+    sums = np.array([part[upper] for part in moments.sums])
     return _StoredMoments(
         key, moments.rows, labels, moments.precision, moments.frame.tolist(), sums
     )
@@ -65,11 +66,11 @@ def to_record(fit: Fit) -> Record:
     spec = fit.spec
     keywords = {name: getattr(spec, name) for name in keywords_of(Spec)}
     keywords["method"] = {"name": spec.method.name, **spec.method.settings()}
-    keywords["penalty"] = spec.penalty and {"name": spec.penalty.name, **asdict(spec.penalty)}
+    keywords["penalty"] = spec.penalty and {"name": spec.penalty.name, **vars(spec.penalty)}
     keywords["cov"] = spec.cov and spec.cov.name
     reading = spec.reading.followed_by(Reading())
     stored = _StoredFit(
-        asdict(fit.design.blueprint),
+        fit.design.blueprint,
         fit.terms.names,
         keywords,
         reading.missing,
@@ -134,8 +135,9 @@ def _moments(stored: _StoredMoments) -> Moments:
     shapes = frame.shape, stored.sums.shape, len(stored.precision)
     _require(shapes == ((3, size), (2, size * (size + 1) // 2), size - 1), "an array is misshapen")
     sums = np.zeros((2, size, size))
+    upper = _upper(size)
     for part, values in zip(sums, stored.sums, strict=True):
-        part[_upper(size)] = part.T[_upper(size)] = values
+        part[upper] = part.T[upper] = values
     moments = Moments(sums, frame, labels, stored.precision, stored.rows)
     _require(moments.is_in_range(), "its moments are out of range")
     return moments

@@ -14,14 +14,15 @@ _FLOAT_KEYS = {"parameters", "frame", "precision", "learning_rate", "start", "x_
 _FLOAT_KEYS |= {"alpha", "l1_ratio"}
 
 
-def restore_floats(record: Record) -> None:
-    """Undo the work of a JSON formatter that writes 2.0 as 2, which this checksum would notice."""
+def with_floats(record: Record) -> Record:
+    """Undo, in place, the work of a JSON formatter that writes 2.0 as 2."""
     options = record["options"]
     for part in record, options["method"], options["penalty"] or {}, *record["moments"]:
         for key in _FLOAT_KEYS.intersection(part):
             part[key] = map_numbers(part[key], float)
     for piece_and_centre in record["design"].get("centres", ()):
         piece_and_centre[1] = float(piece_and_centre[1])
+    return record
 
 
 def _unpacked(text: str) -> Array:
