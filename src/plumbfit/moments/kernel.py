@@ -110,6 +110,7 @@ def _dense_sums(
     weights: Array | None,
     plain: bool | None,
     corners: Array,
+    ahead: Array,
     sums: Array,
     frame: Array,
 ) -> bool:
@@ -124,7 +125,6 @@ def _dense_sums(
     tile_size = 2 * cells if plain is None else cells
     tiles = np.zeros((len(corners), tile_size))
     notes = np.zeros((3, width + _PADDING))
-    ahead = np.zeros(width, np.int64)
     weight_column = 0 if weights is None else panel + (width + _PADDING + LANES) * COLUMN
     norms = address(notes[_NORM])
     for j in range(width):
@@ -279,15 +279,10 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
     def fill(number: int) -> None:
         rows, addresses = slabs[number]
         own = None if weights is None else weights[rows]
+        ahead = np.zeros(width, np.int64)  # made here, since each kind of array is slow to compile
+        count = rows.stop - rows.start
         if not _dense_sums(
-            addresses,
-            rows.stop - rows.start,
-            width,
-            own,
-            plain,
-            corners,
-            sums[number],
-            frames[number],
+            addresses, count, width, own, plain, corners, ahead, sums[number], frames[number]
         ):
             raise NotFiniteError
 

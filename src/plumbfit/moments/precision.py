@@ -41,6 +41,14 @@ def _union_of_bits(builder: Any, start: Any, vectors: Any) -> Any:
     return reduce(builder.or_, (builder.extract_element(lanes, v.I32(i)) for i in range(LANES)))
 
 
+@v.instruction(types.boolean, types.float64)
+def _is_fine(builder: Any, value: Any) -> Any:
+    """Whether a value is no whole number of quarters."""
+    quarters = builder.fmul(value, v.DOUBLE(4))
+    floor = builder.module.declare_intrinsic("llvm.floor", [v.DOUBLE])
+    return builder.fcmp_ordered("!=", quarters, builder.call(floor, [quarters]))
+
+
 @helper
 def digits_used(column: int, count: int, so_far: float) -> float:
     """The most among `so_far` and `count` float64 values at the address `column`."""
@@ -51,8 +59,7 @@ def digits_used(column: int, count: int, so_far: float) -> float:
         return DOUBLE
     if so_far == SHORT and bits & _LAST_OF_FLOAT32:
         for r in range(count):
-            quarters = 4 * v.read(column + 8 * r)
-            if quarters != np.floor(quarters) and _read_bits(column + 8 * r) & _LAST_OF_FLOAT32:
+            if _read_bits(column + 8 * r) & _LAST_OF_FLOAT32 and _is_fine(v.read(column + 8 * r)):
                 return SINGLE
     return so_far
 
@@ -83,7 +90,8 @@ def _measure(start: int, count: int, of_type: float) -> float:
 
 def measured_precision(values: Array, of_type: float) -> float:
     """For a column that is about to pass through arithmetic, which would hide its rounding."""
-    if not of_type:
-        return 0.0
+    first_bits = values[:8].astype(np.float64).view(np.int64)
+    if not of_type or (first_bits & _BEYOND_FLOAT32).any():  # as most columns show at once
+        return of_type
     floats = np.ascontiguousarray(values, np.float64)
     return _measure(floats.ctypes.data, len(floats), of_type)
