@@ -42,6 +42,18 @@ class DeclaredCounter(Counter):
     needs = Needs.PASSES
 
 
+@dataclass(frozen=True)
+class WithScores(Method):
+    name, title, takes_robust_errors = "other", "Other", True
+    kind: type
+
+    def solve(self, problem):
+        return Solution(problem.scatter.optimum(), errors=CLASSICAL)
+
+    def scores(self, problem, solution):
+        return self.kind(problem.scatter, solution.parameters)
+
+
 def chunks(count=30):
     return ({"x": np.arange(1000.0), "y": np.ones(1000)} for _ in range(count))
 
@@ -71,19 +83,12 @@ def test_a_method_supplies_the_bread_and_scores_of_every_meat(rng):
         def bread(self):
             return super().bread() / 2
 
-    class Other(Method):
-        name, title, takes_robust_errors = "other", "Other", True
-
-        def solve(self, problem):
-            return Solution(problem.scatter.optimum(), errors=CLASSICAL)
-
-        def scores(self, problem, solution):
-            return Tripled(problem.scatter, solution.parameters)
-
     X, y = rng.normal(size=(90, 2)), rng.normal(size=90)
     for options in {"cov": "HC3"}, {"cluster": np.arange(90) % 9}:
         plain = errors(pf.fit(X, y, **options))
-        assert digits(errors(pf.fit(X, y, method=Other(), **options)), 1.5 * plain) >= 12
+        assert (
+            digits(errors(pf.fit(X, y, method=WithScores(Tripled), **options)), 1.5 * plain) >= 12
+        )
 
 
 def test_scores_follow_a_plane_that_misses_the_means(rng):
@@ -222,15 +227,6 @@ def test_what_the_meat_cannot_see_passes_through_the_bread(rng):
         def bread(self):
             return np.eye(self.size) + 0.1
 
-    class Other(Method):
-        name, title, takes_robust_errors = "other", "Other", True
-
-        def solve(self, problem):
-            return Solution(problem.scatter.optimum(), errors=CLASSICAL)
-
-        def scores(self, problem, solution):
-            return Mixing(problem.scatter, solution.parameters)
-
     X, y = np.c_[rng.normal(size=40), np.eye(40)[0]], rng.normal(size=40)
     assert np.isfinite(pf.fit(X, y, cov="HC0").stderr[0])
-    assert np.isnan(pf.fit(X, y, cov="HC0", method=Other()).stderr[0])
+    assert np.isnan(pf.fit(X, y, cov="HC0", method=WithScores(Mixing)).stderr[0])

@@ -157,3 +157,8 @@ def test_no_two_terms_share_a_name(houses):
     model = pf.fit(table.assign(y=houses.price), "y ~ . + log(w)")
     names = [term["name"] for term in model.to_dict()["terms"]]
     assert names == ["Intercept", "`Intercept`", "`log(w)`", "w", "log(w)"]
+
+
+def test_a_dask_frames_own_column_as_the_target_is_no_feature(parts):
+    assert pf.fit(parts[["area", "price"]], parts[["area", "price"]].price).names == ["area"]
+    assert pf.fit(parts[["area", "price"]], parts.price).names == ["area"]

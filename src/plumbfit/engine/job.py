@@ -102,14 +102,19 @@ def _target_name(y: Any, data: Any, table: Source) -> str:
         if loose(name) not in map(loose, table.names):
             return tidy(name)
         # 2 * frame.x is called x too, and must not hide that column.
-        if library_of(data) == library and list(getattr(data, "columns", ())).count(name) == 1:
-            own = data[name]
-            if own.equals(y) if hasattr(own, "equals") else own.expr is y.expr:
-                return tidy(name)
+        columns = list(getattr(data, "columns", ())) if library_of(data) == library else []
+        if columns.count(name) == 1 and _is_same_series(data[name], y):
+            return tidy(name)
     name = "y"
     while name in map(loose, table.names):
         name += "_"
     return name
+
+
+def _is_same_series(one: Any, other: Any) -> bool:
+    if library_of(one) == "dask":  # which names each computation by its recipe
+        return bool(one.simplify()._name == other.simplify()._name)  # noqa: SLF001
+    return bool(one.equals(other))
 
 
 def _with_settings_per_row(

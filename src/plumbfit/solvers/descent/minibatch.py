@@ -102,12 +102,12 @@ class Epochs:
             yield self._resident[1]
             return
         for block in self._buffers():  # which stays referenced while the kernel reads its addresses
-            feed = self._feed(block)
+            buffer = self._for_kernel(block)
             if block.rows == self.rows:
-                self._resident = block, feed
-            yield feed
+                self._resident = block, buffer
+            yield buffer
 
-    def _feed(self, block: Block) -> KernelRows:
+    def _for_kernel(self, block: Block) -> KernelRows:
         scatter = self._problem.operator
         positions, shifts, scales = self._working.placement(block)
         if self._raw:
@@ -134,7 +134,7 @@ def _dot(a: int, shift: float, b: int, length: int) -> float:
 
 @helper
 def _add_panel(
-    feed: KernelRows,
+    buffer: KernelRows,
     members: Array,
     count: int,
     level: float,
@@ -143,26 +143,28 @@ def _add_panel(
     sums: Array,
 ) -> float:
     """Add r·column to `sums` for the gathered rows, whose numbers are `members`. Gives Σr."""
-    panel = aligned(feed.memory)
-    width = len(feed.shifts)
+    panel = aligned(buffer.memory)
+    width = len(buffer.shifts)
     residuals = panel + (width + LANES) * COLUMN
     length = (8 * count + STEP - 1) & -STEP
-    combine_columns(panel, length, feed.shifts, factors, level, residuals, ahead)
-    if len(feed.weights) or len(feed.starts):
+    combine_columns(panel, length, buffer.shifts, factors, level, residuals, ahead)
+    if len(buffer.weights) or len(buffer.starts):
         for r in range(count):
             row = members[r]
             residual = v.read(residuals + 8 * r)
-            first, last = (feed.starts[row], feed.starts[row + 1]) if len(feed.starts) else (0, 0)
+            first, last = (
+                (buffer.starts[row], buffer.starts[row + 1]) if len(buffer.starts) else (0, 0)
+            )
             for k in range(first, last):
-                residual += factors[width + feed.columns[k]] * feed.values[k]
-            residual *= feed.weights[row] if len(feed.weights) else 1.0
+                residual += factors[width + buffer.columns[k]] * buffer.values[k]
+            residual *= buffer.weights[row] if len(buffer.weights) else 1.0
             for k in range(first, last):
-                sums[width + feed.columns[k]] += residual * feed.values[k]
+                sums[width + buffer.columns[k]] += residual * buffer.values[k]
             v.write(residuals + 8 * r, residual)
     for r in range(count, length // 8):
         v.write(residuals + 8 * r, 0.0)
     for j in range(width):
-        sums[j] += _dot(panel + j * COLUMN, feed.shifts[j], residuals, length)
+        sums[j] += _dot(panel + j * COLUMN, buffer.shifts[j], residuals, length)
     total = v.splat(0.0)
     for at in range(0, length, STEP):
         total = v.plus(total, v.load(residuals + at))
@@ -189,7 +191,7 @@ def _move(rule: StepRule, level: float, downhill: Array, step: Array, point: Arr
 
 @kernel
 def take_steps(
-    feed: KernelRows,
+    buffer: KernelRows,
     rule: StepRule,
     picks: Array,
     bounds: Array,
@@ -202,15 +204,15 @@ def take_steps(
     Batch b is the runs of `run` rows that start at picks[bounds[b]:bounds[b + 1]].
     """
     terms = len(point) - 1
-    width = len(feed.positions)
-    panel = aligned(feed.memory)
+    width = len(buffer.positions)
+    panel = aligned(buffer.memory)
     mixture = np.zeros(terms + 2)
     downhill = np.zeros(terms + 2 + LANES)
     step = np.zeros(terms)
     factors = np.zeros(width)
     sums = np.zeros(width)
     members = np.zeros(ROWS, np.int64)
-    ahead = np.zeros(len(feed.shifts), np.int64)
+    ahead = np.zeros(len(buffer.shifts), np.int64)
     for j in range(len(ahead)):
         ahead[j] = panel
     mixture[terms] = rule.target_share
@@ -219,27 +221,27 @@ def take_steps(
             mixture[j] = rule.anchor[j + 1] - point[j + 1]
             downhill[j] = 0.0
         for k in range(width):
-            factors[k] = mixture[feed.positions[k]] * feed.scales[k]
+            factors[k] = mixture[buffer.positions[k]] * buffer.scales[k]
             sums[k] = 0.0
         level = 0.0
         held = 0
         size = 0
         for pick in range(bounds[batch], bounds[batch + 1]):
-            prefetch_rows(feed.addresses, picks[min(pick + 4, len(picks) - 1)], run)
-            count = min(run, feed.rows - picks[pick])
-            gather(feed.addresses, picks[pick], count, panel + 8 * held)
+            prefetch_rows(buffer.addresses, picks[min(pick + 4, len(picks) - 1)], run)
+            count = min(run, buffer.rows - picks[pick])
+            gather(buffer.addresses, picks[pick], count, panel + 8 * held)
             for r in range(count):
                 members[held + r] = picks[pick] + r
             held = held + count
             size = size + count
             if held + run > ROWS or pick == bounds[batch + 1] - 1:
                 level += _add_panel(
-                    feed, members, held, rule.anchor[0] - point[0], factors, ahead, sums
+                    buffer, members, held, rule.anchor[0] - point[0], factors, ahead, sums
                 )
                 held = 0
         for k in range(width):
-            if feed.positions[k] < terms:
-                downhill[feed.positions[k]] += sums[k] * feed.scales[k] / size
+            if buffer.positions[k] < terms:
+                downhill[buffer.positions[k]] += sums[k] * buffer.scales[k] / size
         _move(rule, level / size, downhill, step, point)
         for j in range(terms + 1):
             total[j] += point[j]

@@ -89,18 +89,22 @@ class SGD(Descent):
     ) -> Iterator[tuple[KernelRows, Array, Array]]:
         """Without end: rows, row numbers in the order to use them, and where the batches divide."""
         while True:
-            for feed in epochs.epoch():
+            for buffer in epochs.epoch():
                 if self.batches is not None:
                     picks = np.concatenate(self.batches).astype(np.int64)
-                    if picks.min() < 0 or picks.max() >= feed.rows:
+                    if picks.min() < 0 or picks.max() >= buffer.rows:
                         raise InputError(
-                            f"batches must hold row numbers from 0 to {feed.rows - 1:,}."
+                            f"batches must hold row numbers from 0 to {buffer.rows - 1:,}."
                         )
-                    yield feed, picks, np.cumsum([0, *map(len, self.batches)])
+                    yield buffer, picks, np.cumsum([0, *map(len, self.batches)])
                 else:
                     # Every batch is full; the few rows left over differ from epoch to epoch.
-                    size = min(self.batch_size or _BATCH_SIZE, feed.rows)
-                    yield feed, random.permutation(feed.rows), np.arange(0, feed.rows + 1, size)
+                    size = min(self.batch_size or _BATCH_SIZE, buffer.rows)
+                    yield (
+                        buffer,
+                        random.permutation(buffer.rows),
+                        np.arange(0, buffer.rows + 1, size),
+                    )
 
     def _textbook(
         self,
@@ -131,7 +135,7 @@ class SGD(Descent):
             else max(_MOST_ROWS, _MOST_EPOCHS * epochs.rows) // size
         )
         checked = 0
-        for feed, picks, bounds in self._plans(epochs, random):
+        for buffer, picks, bounds in self._plans(epochs, random):
             while len(bounds) > 1 and recorder.step < most:
                 count = min(
                     len(bounds) - 1,
@@ -139,7 +143,7 @@ class SGD(Descent):
                     recorder.until_next,
                     steps_per_call(size, scatter.terms),
                 )
-                take_steps(feed, rule, picks, bounds[: count + 1], 1, parameters, zeros.copy())
+                take_steps(buffer, rule, picks, bounds[: count + 1], 1, parameters, zeros.copy())
                 bounds = bounds[count:]
                 recorder.add(count, parameters)
                 if recorder.step >= min(checked + checked // 16 + 20, most):

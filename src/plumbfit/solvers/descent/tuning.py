@@ -126,8 +126,8 @@ class TunedDescent:
         total = np.zeros(len(point))
         done = 0
         summed = 0
-        for feed in self._epochs.epoch():
-            picks = self._random.permutation(-(-feed.rows // self._run)) * self._run
+        for buffer in self._epochs.epoch():
+            picks = self._random.permutation(-(-buffer.rows // self._run)) * self._run
             batches = max(round(len(picks) / runs_per_batch), 1)
             bounds = np.arange(batches + 1) * len(picks) // batches
             for first in range(0, batches, stride):
@@ -138,7 +138,7 @@ class TunedDescent:
                     total[:] = 0.0
                     summed = 0
                 take_steps(
-                    feed, rule, picks, bounds[first : first + count + 1], self._run, point, total
+                    buffer, rule, picks, bounds[first : first + count + 1], self._run, point, total
                 )
                 done = done + count
                 summed = summed + count
