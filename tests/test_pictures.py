@@ -165,3 +165,14 @@ def test_the_report_in_a_browser(hostile, tmp_path):
         f"drawn true,true,true\nscripts 0\noverflows false\nLeast squares fit of {HOSTILE[2]}"
     )
     assert all(text in seen for text in (HOSTILE[0], "Left out 1 row", '"twice" is determined by'))
+
+
+def test_one_of_many_equally_good_curves_is_dotted():
+    table = {"x": [1, 2, 3] * 2, "y": [1, 4, 9, 2, 5, 8]}
+    model = pf.fit(table, "y ~ poly(x, 3)")
+    [curve] = model.plot(table).lines
+    x, y = curve.get_data()
+    np.testing.assert_allclose(y, np.polyval([*model.coef[::-1], model.intercept], x))
+    assert curve.get_linestyle() == ":"
+    with pytest.raises(pf.InputError, match=r"or leave those rows out\.$"):
+        model.plot({"x": [2.5], "y": [1]})

@@ -163,3 +163,11 @@ def test_statistics_that_do_not_hold_are_nan(table):
 def test_the_summary_counts_rows_of_weight_zero(houses):
     model = pf.fit(houses, "price ~ area", weights=np.arange(240) % 80)
     assert "3 rows of weight zero" in model.summary()
+
+
+def test_each_columns_missing_values_are_counted_in_any_batches(houses):
+    houses.loc[0, ["area", "garden"]] = None
+    for data in houses, [houses[:1], houses[1:]]:
+        assert (
+            '"area" (1), "garden" (1)' in pf.fit(data, "price ~ area", cluster="garden").summary()
+        )

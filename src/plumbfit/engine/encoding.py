@@ -64,9 +64,8 @@ class Encoder:
         values = design.read(batch, self.with_target)
         drops = design.allows_missing or not self.with_target
         extras = {role: read_role(role, name, batch, drops) for role, name in self.roles.items()}
-        missing = _missing_by_column(values, batch, design, trusting) if drops else {}
-        for role, name in self.roles.items():
-            missing[name.strip("<>")] = extras[role] != extras[role]
+        gaps = {name.strip("<>"): np.isnan(extras[role]) for role, name in self.roles.items()}
+        missing = _missing_by_column(values, gaps, batch, design, trusting) if drops else {}
         if skipped is not None:
             missing[""] = skipped
         weights = row_weights(extras)
@@ -88,9 +87,9 @@ class Encoder:
 
 
 def _missing_by_column(
-    values: Values, batch: Batch, design: Design, trusting: bool
+    values: Values, role_gaps: dict[str, Array], batch: Batch, design: Design, trusting: bool
 ) -> dict[str, Array]:
-    missing = {name: column.missing() for name, column in values.labels.items()}
+    missing = {name: column.missing() for name, column in values.labels.items()} | role_gaps
     # Once a row is known to be dropped, every column must be searched, to count its own losses.
     suspects = [name for name in values.numbers if name in design.computed]
     if (

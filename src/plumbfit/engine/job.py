@@ -137,7 +137,9 @@ def update_job(earlier: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> 
 def _check_updatable(fit: Fit) -> None:
     if not fit.has_moments:
         reader = "A wide sparse fit"
-    elif fit.spec.method_needs:
+    elif fit.spec.method.per_row(one_feature=False):
+        reader = f"{fit.spec.method.title} with a setting for each row"
+    elif fit.spec.method.needs:
         reader = fit.spec.method.title
     elif fit.spec.needs:
         reader = "A robust covariance"

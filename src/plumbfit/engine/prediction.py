@@ -21,6 +21,8 @@ from plumbfit.sources.libraries import library_of
 from plumbfit.sources.memory import MemoryTable
 from plumbfit.words import counted
 
+_OTHER_REMEDIES = 'leave those rows out, or get NaN for them with unseen="nan" (--unseen nan)'
+
 
 class _Gaps(NamedTuple):
     """Complete rows that got NaN."""
@@ -136,7 +138,7 @@ class Prediction:
             raise NotFiniteError
         unseen = unbounded = 0
         if self._refuses_unseen:
-            self._predictor.check_predictable(batch, encoded)
+            self._predictor.check_predictable(batch, encoded, _OTHER_REMEDIES)
         elif self._predictor.span:
             outside = self._predictor.span.outside(block)
             part[0, outside] = np.nan

@@ -21,13 +21,11 @@ from plumbfit.sources.cells.spellings import TRUTH
 from plumbfit.sources.reading import Reading
 from plumbfit.words import listed
 
-_ASK_FOR_NAN = 'or get NaN for them with unseen="nan" (--unseen nan)'
-
 
 class Predictor:
     """All that prediction needs, and small enough to send to each Dask task."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, checks_span: bool = True) -> None:
         parameters = fit.solution.parameters
         self.design = fit.design
         self._first_reading = fit.spec.reading
@@ -44,7 +42,7 @@ class Predictor:
                     )
                     self.index.setdefault((label[0], *spelled), position)
         # A penalty picks one set of coefficients by itself, so it predicts any row.
-        redundant = () if fit.solution.is_shrunk else fit.redundant_terms
+        redundant = fit.redundant_terms if checks_span and not fit.solution.is_shrunk else ()
         self._dependences = {term: fit.describe_dependence(term) for term in redundant}
         self.span: Span | None = None
         if redundant and fit.has_moments:
@@ -99,7 +97,7 @@ class Predictor:
             unseen |= np.array([*map(unknown.__contains__, column.labels), False])[column.codes]
         return unseen
 
-    def check_predictable(self, batch: Batch, encoded: Encoded) -> None:
+    def check_predictable(self, batch: Batch, encoded: Encoded, other_remedies: str) -> None:
         block, kept, counts = encoded
         for name, levels in counts.levels.items():
             for label in self._unknown(name, levels.rows)[:1]:
@@ -107,8 +105,8 @@ class Predictor:
                 row = int(np.argmax(column.codes == column.labels.index(label)))
                 problem = (
                     "a category that this model never saw. Known categories: "
-                    f"{listed(sorted(self._known[name]))}. Refit with that category, leave those "
-                    f"rows out, {_ASK_FOR_NAN}."
+                    f"{listed(sorted(self._known[name]))}. Refit with that category, "
+                    f"{other_remedies}."
                 )
                 raise batch.error(name, row, label, problem)
         if self.span and len(outside := self.span.outside(block)[:1]):
@@ -117,6 +115,5 @@ class Predictor:
             raise InputError(
                 f"Cannot predict {batch.place(row)}: the model never saw such a combination of "
                 f"values. In the fitted rows {self._dependences[term]}, and this row breaks that "
-                f"dependence. Refit with rows like it or with fewer terms, leave those rows out, "
-                f"{_ASK_FOR_NAN}."
+                f"dependence. Refit with rows like it or with fewer terms, {other_remedies}."
             )

@@ -178,15 +178,14 @@ class Spec:
 
         return BY_CLUSTER
 
-    @property
-    def method_needs(self) -> Needs:
-        """Settings per row are not in the moments, so they too need a pass."""
-        per_row = self.method.per_row(one_feature=False)
-        return max(self.method.needs, Needs.PASSES if per_row else Needs.MOMENTS)
-
     @cached_property
     def needs(self) -> Needs:
-        return max(self.method_needs, self.covariance.needs if self.covariance else Needs.MOMENTS)
+        needs = [self.method.needs]
+        if self.method.per_row(one_feature=False):  # such settings are not in the moments
+            needs.append(Needs.PASSES)
+        if self.covariance:
+            needs.append(self.covariance.needs)
+        return max(needs)
 
     @cached_property
     def cross_validates(self) -> bool:

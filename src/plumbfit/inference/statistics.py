@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from plumbfit.checks import checked_number
 from plumbfit.errors import InputError
 from plumbfit.inference.errors import Errors
 from plumbfit.moments.scatter import Scatter
@@ -132,7 +131,7 @@ class Statistics:
     def critical_value(self, level: float) -> float:
         from scipy.special import stdtrit
 
-        if not 0.5 <= checked_number(level, "level", inclusive=False) < 1:
+        if not (isinstance(level, int | float | np.floating) and 0.5 <= level < 1):
             raise InputError(
                 f"level must be at least 0.5 and below 1, not {level!r}. It is the share that an "
                 "interval covers: 0.95 for 95%."

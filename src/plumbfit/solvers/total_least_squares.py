@@ -53,8 +53,8 @@ class TotalLeastSquares(Method):
         if not all(isinstance(sd, float) and sd == 1 for sd in (self.x_sd, self.y_sd)):
             return ()
         text = (
-            "Every term and the target are taken to be equally noisy, in their own units. Give "
-            "x_sd and y_sd if they are not."
+            "Every term and the target are taken to be equally noisy, in their own units. x_sd "
+            "and y_sd set how noisy each is."
         )
         return (Note(text),)
 

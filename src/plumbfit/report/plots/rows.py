@@ -32,7 +32,7 @@ class Views(NamedTuple):
 def _clouds(predictor: Predictor, encoder: Encoder, batch: Batch) -> list[Cloud | None]:
     encoded = encoder.encode(batch, trusting=False)
     block, kept, _ = encoded
-    predictor.check_predictable(batch, encoded)
+    predictor.check_predictable(batch, encoded, "or leave those rows out")
     predicted = np.empty(block.rows)
     predictor.values(block, predicted)
     observed = block.matrix({TARGET: 0}, np.zeros(1))[0]
@@ -83,7 +83,8 @@ def _predictions_along(fit: Fit, feature: Feature, grid: Array) -> Any:
         kind = "datetime64[us]" if feature.time == "date" else "timedelta64[us]"
         column = (grid * 864e8).astype(kind)
     # The grid is no user's table, so none of its values is a missing marker.
-    return Prediction(Predictor(fit), {"missing": ()}, "nan").of({feature.name: column}, {})[0]
+    predictor = Predictor(fit, checks_span=False)
+    return Prediction(predictor, {"missing": ()}, "error").of({feature.name: column}, {})[0]
 
 
 def draw_fit(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
@@ -108,7 +109,10 @@ def draw_fit(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
         ax.plot(grid, intercept + slope * grid, label="ordinary least squares", **style)
         label = label or "total least squares"
         title = "Distances to the line"
-    ax.plot(grid, _predictions_along(fit, feature, grid), color=ORANGE, linewidth=2, label=label)
+    # With dependent terms, other curves fit the points as well as this one does.
+    dashes = ":" if fit.solution.dependent else "-"
+    curve = _predictions_along(fit, feature, grid)
+    ax.plot(grid, curve, dashes, color=ORANGE, linewidth=2, label=label)
     return finish(ax, title, feature.title, target)
 
 
