@@ -8,7 +8,7 @@ from plumbfit.design.base import Design
 from plumbfit.design.planning import ALL_OTHERS
 from plumbfit.design.table import Blueprint, TableDesign
 from plumbfit.errors import InputError
-from plumbfit.sources.alignment import aligned
+from plumbfit.sources.alignment import aligned, has_index
 from plumbfit.sources.batch import Source
 from plumbfit.sources.cells.meaning import Kind
 from plumbfit.sources.libraries import library_of
@@ -66,7 +66,7 @@ def _open_by_name(design: TableDesign, data: Any, reading: Reading) -> Source:
 
 def _is_one_row(data: Any, design: TableDesign) -> bool:
     """Whether this is a pandas series whose index holds the columns' names, as `iloc[0]` gives."""
-    if library_of(data) != "pandas" or data.ndim != 1 or not hasattr(data, "iloc"):
+    if not has_index(data) or data.ndim != 1:
         return False
     inputs = set(map(loose, design.inputs))
     if not inputs or data.index.dtype.kind != "O" or {loose(str(data.name))} == inputs:

@@ -9,13 +9,13 @@ from plumbfit.errors import InputError
 from plumbfit.sources.libraries import library_of
 
 
-def _has_index(part: Any) -> bool:
+def has_index(part: Any) -> bool:
     return library_of(part) == "pandas" and hasattr(part, "iloc")
 
 
 def _indexes(parts: Iterable[Any]) -> Iterator[Any]:
     for part in parts:
-        if _has_index(part):
+        if has_index(part):
             yield part.index
         elif isinstance(part, Mapping):
             yield from _indexes(part.values())
@@ -24,7 +24,7 @@ def _indexes(parts: Iterable[Any]) -> Iterator[Any]:
 
 
 def _is_frame(part: Any) -> bool:
-    return _has_index(part) and part.ndim == 2
+    return has_index(part) and part.ndim == 2
 
 
 def check_alignment(parts: Iterable[Any]) -> None:
@@ -56,7 +56,7 @@ def aligned(data: Any, y: Any, arrays: dict[str, Any]) -> tuple[Any, Any, dict[s
 def _following(index: Any, tables: Iterator[Any]) -> Iterator[Any]:
     start = 0
     for table in tables:
-        if _has_index(table):
+        if has_index(table):
             _check_equal([table.index, index[start : start + len(table)]])
             start += len(table)
         yield table
