@@ -66,5 +66,5 @@ def warn(message: str) -> None:
     level = 1
     while frame and frame.f_back and frame.f_code.co_filename.startswith(package):
         frame = frame.f_back
-        level = level + 1
+        level += 1
     warnings.warn(message, PlumbfitWarning, stacklevel=level)

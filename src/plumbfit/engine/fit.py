@@ -37,9 +37,8 @@ class Fit:
 
     def __post_init__(self) -> None:
         solution = self.solution
-        self.basis = (
-            self._basis()
-        )  # from the solution's parameters to the estimates, if they differ
+        # From the solution's parameters to the estimates, if they differ.
+        self.basis = self._basis()
         if self.basis is None:
             estimates = solution.parameters.high
         else:

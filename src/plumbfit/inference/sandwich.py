@@ -24,7 +24,7 @@ class Meat(NamedTuple):
 
 @dataclass(frozen=True)
 class Covariance(ABC):
-    """A kind of robust standard errors. Subclass it, and add one to `registry.COVARIANCES`."""
+    """A kind of robust standard errors. Subclass it, and list one in `inference/registry.py`."""
 
     name: str
     needs: ClassVar[Needs] = Needs.PASSES

@@ -52,7 +52,8 @@ def _centre(
             columns[MEAN_HIGH, j], columns[MEAN_LOW, j] = add(
                 (origin, 0.0), (-moves[0, j], -moves[1, j])
             )
-            columns[COLUMN_ORIGIN, j], columns[NORM, j] = frame[ORIGIN, k], math.sqrt(sums[0, k, k])
+            columns[COLUMN_ORIGIN, j] = frame[ORIGIN, k]
+            columns[NORM, j] = math.sqrt(sums[0, k, k])
         else:
             moves[0, j] = origin
             columns[NORM, j] = raw

@@ -70,7 +70,7 @@ class Solution:
 
 @dataclass(frozen=True, eq=False)
 class Method:
-    """A way to fit. Subclass it, and add the class to `registry.METHODS`."""
+    """A way to fit. Subclass it, and list the class in `solvers/registry.py`."""
 
     name: ClassVar[str]
     title: ClassVar[str]

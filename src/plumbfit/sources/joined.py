@@ -113,7 +113,7 @@ class WithColumns(Source):
         rows = 0
         for batch in read({name: text for name, text in wanted.items() if name not in arrays}):
             start = rows
-            rows = rows + batch.rows
+            rows += batch.rows
             if any(length_of(array) < rows for array in arrays.values()):
                 if not complete:
                     yield from self.batches(wanted)  # which counts all the rows, and then raises

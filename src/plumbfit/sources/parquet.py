@@ -27,7 +27,7 @@ class ParquetFile(File):
         self.names = [tidy(name) for name in self._schema.names]
         self._pandas = PandasSchema(self._schema)
         self.index_names = self._pandas.index_names
-        self._habits = Conventions(reading, self.name, reread=self.batches)
+        self._conventions = Conventions(reading, self.name, reread=self.batches)
 
     def _open(self, metadata: Any) -> Any:
         # A file object rather than a path, which Arrow would take for an address or a partition.
@@ -72,7 +72,7 @@ class ParquetFile(File):
                     name: self._pandas.restored(column, table.column(column))
                     for name, column in stored.items()
                 }
-                yield Batch(raw, table.num_rows, self._habits, offset, first_row_number=1)
+                yield Batch(raw, table.num_rows, self._conventions, offset, first_row_number=1)
                 offset += table.num_rows
                 self.report(offset / max(self._metadata.num_rows, 1))
 

@@ -124,7 +124,7 @@ def _draw_distances(fit: Fit, method: TotalLeastSquares, cloud: Cloud, ax: Any) 
         or method.per_row(one_feature=True)
     ):
         return
-    (x, y) = cloud.points
+    x, y = cloud.points
     slope = fit.estimates[1]
     x_var = method.x_sd**2
     y_var = method.y_sd**2

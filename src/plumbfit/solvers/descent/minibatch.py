@@ -232,8 +232,8 @@ def take_steps(
             gather(buffer.addresses, picks[pick], count, panel + 8 * held)
             for r in range(count):
                 members[held + r] = picks[pick] + r
-            held = held + count
-            size = size + count
+            held += count
+            size += count
             if held + run > ROWS or pick == bounds[batch + 1] - 1:
                 level += _add_panel(
                     buffer, members, held, rule.anchor[0] - point[0], factors, ahead, sums

@@ -41,8 +41,8 @@ class TunedDescent:
         most_steps: int | None,
     ) -> None:
         scatter = objective.scatter
-        terms = objective.scatter.terms
-        self._bowl = objective
+        terms = scatter.terms
+        self._objective = objective
         self._recorder = recorder
         self._random = random
         self._most_steps = math.inf if most_steps is None else most_steps
@@ -60,8 +60,8 @@ class TunedDescent:
 
     def _preconditioner(self) -> tuple[Array, Array, float]:
         """(whitener, diagonal, the largest curvature that is left)."""
-        objective = self._bowl
-        scatter = self._bowl.scatter
+        objective = self._objective
+        scatter = objective.scatter
         if objective.factor:
             whitener = objective.factor.whitener() * math.sqrt(scatter.weight)
             padded = np.pad(whitener, [(0, 0), (0, -scatter.terms % LANES)])
@@ -75,9 +75,9 @@ class TunedDescent:
 
     def run(self, point: Array) -> tuple[Array, float]:
         """Descend from `point`. Gives where it stopped, and how far that is from the optimum."""
-        objective = self._bowl
+        objective = self._objective
         rows = self._epochs.rows
-        terms = self._bowl.scatter.terms
+        terms = objective.scatter.terms
         if objective.factor:
             point[1 + np.array(objective.factor.dependent, np.int64)] = 0.0
         distance = objective.distance(point)
@@ -140,9 +140,9 @@ class TunedDescent:
                 take_steps(
                     buffer, rule, picks, bounds[first : first + count + 1], self._run, point, total
                 )
-                done = done + count
-                summed = summed + count
+                done += count
+                summed += count
                 if not np.abs(point).max() < 1e100:
                     return point
-                recorder.add(count, self._bowl.parameters(point).high)
+                recorder.add(count, self._objective.parameters(point).high)
         return total / summed if averaged else point

@@ -158,10 +158,8 @@ def _grid(scatter: Scatter, penalty: Penalty) -> Array:
             highest = max((np.abs(scatter.matrix.high[-1, varying]) / l1).max(), lowest)
             lowest = min(lowest, 1e-3 * highest)
         else:
-            highest, lowest = (
-                1e3 * (squares / l2).max(),
-                1e-2 * (squares / l2).min() * variance / total,
-            )
+            highest = 1e3 * (squares / l2).max()
+            lowest = 1e-2 * (squares / l2).min() * variance / total
     if not 1e-240 < lowest <= highest < 1e240:
         raise FitError(
             "The columns' units are too extreme to choose alpha. Rescale them, or give an alpha."

@@ -58,7 +58,7 @@ class Sheet(File):
             totals.add(batch)
             yield replace(batch, offset=offset, notes=notes)
             piece = following
-            offset = offset + batch.rows
+            offset += batch.rows
             notes = ()
         assert isinstance(piece, list)
         rows, remarks = without_footer(piece, len(self.names), self.name)
