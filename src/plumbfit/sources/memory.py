@@ -206,12 +206,13 @@ def memory_table(data: Any, reading: Reading) -> MemoryTable:
 
 def _from_arrow_table(data: Any, reading: Reading) -> MemoryTable:
     schema = PandasSchema(data.schema)
+    names = data.schema.names
 
     def fetch(position: int) -> Any:
-        column = schema.restored(data.schema.names[position], data.column(position))
+        column = schema.restored(names[position], data.column(position))
         return unwrapped(column) if library_of(column) == "pyarrow" else column
 
-    table = MemoryTable([tidy(name) for name in data.schema.names], fetch, len(data), reading)
+    table = MemoryTable([tidy(name) for name in names], fetch, len(data), reading)
     table.index_names = schema.index_names
     return table
 

@@ -64,7 +64,8 @@ class ParquetFile(File):
 
     def _batches(self, wanted: Wanted, rows: int | None) -> Iterator[Batch]:
         positions = find_columns(self.names, wanted, self.name)
-        stored = {name: self._schema.names[position] for name, position in positions.items()}
+        names = self._schema.names
+        stored = {name: names[position] for name, position in positions.items()}
         offset = 0
         with self.reading(pa.ArrowException):
             for table in self._tables(list(dict.fromkeys(stored.values())), rows):
