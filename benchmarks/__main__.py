@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 
-from benchmarks import exact, interfaces, methods, processes
+from benchmarks import exact, interfaces, methods, processes, reading
 from plumbfit.native.threads import thread_count
 
 SECTIONS = {
@@ -25,6 +25,7 @@ SECTIONS = {
         interfaces.dask,
         processes.start_up,
         processes.files,
+        reading.untidy,
         exact.chart,
     )
 }

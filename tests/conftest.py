@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
+from plumbfit.sources.sheets import chunks, delimited, stretches
+
 matplotlib.use("Agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=200, database=None)
 settings.load_profile("quick")
@@ -57,3 +59,13 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(params=["by hand", "by Arrow"])
+def parser(request, monkeypatch):
+    """A test runs through both ways of splitting cells."""
+    if request.param == "by Arrow":
+        monkeypatch.setattr(chunks, "CHUNK_BYTES", 6000)
+        monkeypatch.setattr(chunks, "_ROWS_PER_CHUNK", 1)
+        monkeypatch.setattr(delimited, "_SMALL_BYTES", 100)
+        monkeypatch.setattr(stretches, "FEW_BYTES", 200)

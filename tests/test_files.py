@@ -13,18 +13,9 @@ import pytest
 from truth import assert_same_model, digits
 
 import plumbfit as pf
-from plumbfit.sources.sheets import chunks, delimited
 
 FORMULA = "price ~ area + rooms + district + sold"
-
-
-@pytest.fixture(params=["by hand", "by Arrow"], autouse=True)
-def parser(request, monkeypatch):
-    """Every test runs through both ways of splitting cells."""
-    if request.param == "by Arrow":
-        monkeypatch.setattr(chunks, "CHUNK_BYTES", 1500)
-        monkeypatch.setattr(chunks, "_ROWS_PER_CHUNK", 1)
-        monkeypatch.setattr(delimited, "_SMALL_BYTES", 100)
+pytestmark = pytest.mark.usefixtures("parser")
 
 
 @pytest.fixture

@@ -116,3 +116,29 @@ def test_pearsons_points(reference):
             >= 12
         )
         assert digits(model.reduced_chi2, truth["chi2"] / 8) >= 12
+
+
+AS_SAVED = [
+    *("co2_mm_mlo_2018.txt", "co2_mm_mlo.csv", "kc_house_data.csv", "usgs_peaks.rdb"),
+    *("F-F_Research_Data_Factors.CSV", "GLB.Ts+dSST.txt", "heathrowdata.txt", "oxforddata.txt"),
+    *("sdg_08_10.tsv", "ames_train.csv", "world_bank_wdi.csv"),
+]
+# Neither names all its columns, so each is refused until the user does.
+UNNAMED = {
+    "co2_mm_mlo.txt": "year,month,date,average,trend,days,sd,uncertainty",
+    "co2_mm_mlo_2020.csv": "year,month,decimal date,average,interpolated,days,sd,uncertainty",
+}
+
+
+@pytest.mark.parametrize("name", [*AS_SAVED, *UNNAMED])
+def test_files_as_their_publishers_save_them(reference, name, parser):
+    path = reference / "as_saved" / name
+    expected = read_json(reference / "as_saved/expected.json")[name]
+    options = expected["options"]
+    if name in UNNAMED:
+        with pytest.raises(pf.InputError, match="columns option"):
+            pf.fit(path, expected["formula"], **options)
+        options = options | {"columns": UNNAMED[name]}
+    model = pf.fit(path, expected["formula"], **options)
+    assert model.n_rows == expected["rows"]
+    assert digits(parameters(model), expected["coef"]) >= 9

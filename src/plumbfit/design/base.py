@@ -56,6 +56,7 @@ class Feature(NamedTuple):
 class Design(Protocol):
     blueprint: Any  # the dataclass that model files store
     formula: str
+    whole_formula: str | None  # with its target; None for arrays
     intercept: bool
     target_name: str
     targets: tuple[int, ...]  # their labels

@@ -14,7 +14,10 @@ from plumbfit.sources.cells.numerals import PLAIN, parse_numeral
 from plumbfit.sources.cells.spellings import TRUTH
 from plumbfit.sources.columns import Text
 from plumbfit.sources.names import loose
+from plumbfit.sources.reading import Reading
 from plumbfit.words import listed, quoted
+
+_PLAINLY = Reading()
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ class Levels:
                 f"Column {quoted(name)} mixes true and false with {listed(numbers, 3)}. Give it "
                 f"one type everywhere. {remedy}"
             )
-        if not self.typed and (kind := kind_of(self.rows, in_sheet=False)) != "category":
+        if not self.typed and (kind := kind_of(self.rows, False, _PLAINLY)) != "category":
             words = [label for label in self.rows if not parse_numeral(label)]
             raise InputError(
                 f"Column {quoted(name)} is mostly {kind}s, but its first rows hold "

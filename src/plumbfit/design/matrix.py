@@ -26,6 +26,7 @@ class MatrixBlueprint:
 
 class MatrixDesign:
     formula = "~ ."
+    whole_formula: str | None = None
     target_name = "y"
     is_plain = True
     allows_missing = False

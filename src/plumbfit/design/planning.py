@@ -6,7 +6,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,14 +20,30 @@ from plumbfit.errors import InputError
 from plumbfit.native.extended import Extended
 from plumbfit.notes import Note
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Source
-from plumbfit.sources.cells.calendar import parse_instant
-from plumbfit.sources.cells.meaning import Kind, kind_of, present_cells, read_numbers
+from plumbfit.sources.cells.meaning import (
+    Kind,
+    distinct_cells,
+    kind_of,
+    present_cells,
+    read_numbers,
+)
 from plumbfit.sources.cells.numerals import parse_numeral
-from plumbfit.sources.columns import DURATION, Numbers, is_usable_in_place
+from plumbfit.sources.cells.spellings import unit_name
+from plumbfit.sources.columns import (
+    DURATION,
+    Column,
+    Numbers,
+    Text,
+    Unread,
+    is_arrow_text,
+    is_usable_in_place,
+    to_column,
+)
 from plumbfit.sources.names import find_columns, loose, tidy
 from plumbfit.words import quoted
 
 ALL_OTHERS = "~ ."
+_CELLS_FOR_A_UNIT = 200
 _UNNAMED = re.compile(r"(Unnamed: \d+|__index_level_\d+__|__null_dask_index__)?")
 
 
@@ -177,7 +194,7 @@ def _profile(name: str, head: list[Batch]) -> Profile:
     counts: Counter[str] = Counter()
     batches = [batch for batch in head if batch.rows] or head[:1]
     for batch in batches:
-        column = batch.column(name)
+        column = _first_cells(batch, name)
         if isinstance(column, Numbers):
             if not batch.rows or not np.isnan(column.values[0]) or not column.missing().all():
                 return Profile(
@@ -186,34 +203,51 @@ def _profile(name: str, head: list[Batch]) -> Profile:
         elif column.categorical:
             return Profile("category")
         else:
-            column = present_cells(column, batch)
             counts.update(dict(zip(column.labels, column.counts().tolist(), strict=True)))
     counts = +counts
-    if not counts:
-        return Profile(None)
-    in_sheet = batches[0].conventions.is_sheet
-    kind = kind_of(counts, in_sheet)
+    return _profile_text(name, counts, batches[0]) if counts else Profile(None)
+
+
+def _first_cells(batch: Batch, name: str) -> Column:
+    """The column with its markers made missing. Of Arrow's text, the first rows will do."""
+    raw = batch.raw[name]
+    text = raw.text if isinstance(raw, Unread) else raw
+    if is_arrow_text(text) and len(text) > HEAD_ROWS:
+        first = present_cells(cast(Text, to_column(text[:HEAD_ROWS])), batch)
+        if first.labels:
+            return first
+    column = batch.column(name)
+    return present_cells(column, batch) if isinstance(column, Text) else column
+
+
+def _profile_text(name: str, counts: Counter[str], batch: Batch) -> Profile:
+    in_sheet = batch.conventions.is_sheet
+    reading = batch.conventions.reading
+    kind = kind_of(counts, in_sheet, reading)
     if kind == "category":
         rows = counts.total()
         distinct = len(counts)
         named = distinct == rows > 3 or (2 * distinct > rows and distinct > 10)
         useless = "nearly every row has its own label, like an identifier" if named else ""
         note = ""
-        if not in_sheet and parse_numeral(min(counts)) and kind_of(counts, True) == "number":
+        least = min(counts)
+        if not in_sheet and parse_numeral(least) and kind_of(counts, True, reading) == "number":
             note = (
-                f"holds text such as {quoted(min(counts))}, so it is a category; for a slope, "
+                f"holds text such as {quoted(least)}, so it is a category; for a slope, "
                 "convert it to numbers"
             )
         return Profile(kind, useless=useless, note=note)
+    cells = distinct_cells(dict(islice(counts.items(), _CELLS_FOR_A_UNIT)), reading)
     if kind == "time":
-        clocks = any(instant.clock_fields for instant in map(parse_instant, counts) if instant)
+        clocks = any(form.clock_fields for form in cells.instants.forms if form)
         return Profile(kind, DURATION if clocks else "")
-    units = Counter(numeral.unit for numeral in map(parse_numeral, counts) if numeral)
-    unit = units.most_common(1)[0][0]
+    numerals = cells.numerals
+    units = Counter(n.unit for code in numerals.shapes.codes if (n := numerals.parsed[code]))
+    unit = unit_name(max(units, key=units.__getitem__, default=""), reading.percent)
     note = f"was read as numbers in {quoted(unit)}" if unit else ""
     if not note and not in_sheet:
         note = "holds text that was read as numbers; C(...) would make it a category"
-    return Profile(kind, unit, _row_numbers(name, batches[0]), note)
+    return Profile(kind, unit, _row_numbers(name, batch), note)
 
 
 def _row_numbers(name: str, batch: Batch) -> str:

@@ -16,6 +16,7 @@ from plumbfit.design.base import Feature, Place, TermList, Values
 from plumbfit.design.coding import code_terms
 from plumbfit.design.formula.expressions import Category, Expression, Factor, Term
 from plumbfit.design.formula.grammar import Formula, parse_formula
+from plumbfit.design.formula.tokens import ticked
 from plumbfit.design.levels import Levels, check_level_count
 from plumbfit.design.polynomials import expansion, polynomial_families
 from plumbfit.errors import InputError
@@ -59,6 +60,8 @@ class TableDesign:
         self.target = formula.target
         self.formula = blueprint.text
         self.target_name = formula.target.title()
+        bare = blueprint.target
+        self.whole_formula: str | None = f"{ticked(bare)} {self.formula}" if bare else self.formula
         explicit = {f.name: f for term in formula.terms for f in term if isinstance(f, Category)}
         terms: dict[frozenset[Factor], Term] = {}
         for term in formula.terms:

@@ -20,7 +20,7 @@ from plumbfit.sources.batch import Source
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.names import loose, tidy
 from plumbfit.sources.opening import open_arrays, open_table, with_columns
-from plumbfit.words import listed
+from plumbfit.words import listed, quoted
 
 
 @dataclass(slots=True)
@@ -45,7 +45,7 @@ def new_job(data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
     data, y, arrays = aligned(*given)
     reading = spec.reading
     if isinstance(y, str):
-        reading = reading.expecting([y, *names_in(y)])
+        reading = reading.expecting([*names_in(y), y])
     table = open_table(data, reading)
     if table is None:
         job = array_job(spec, data, y, arrays)
@@ -87,6 +87,11 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
         centre=spec.is_ordinary,
         every_level=spec.shrinks,
     )
+    if spec.reading.date_format and "time" not in design.blueprint.kinds.values():
+        raise InputError(
+            f"No column in use has dates that are written as {quoted(spec.reading.date_format)}. "
+            "Correct date_format, or leave it out."
+        )
     if source.decimal == ",":
         spec = replace(spec, reading=replace(spec.reading, expects_decimal_commas=True))
     return Job(spec, source, design, tuple(notes))

@@ -102,6 +102,9 @@ class Prediction:
         all_gaps = []
         for batch, out, gaps in ordered_map(work, source.batches(wanted)):
             all_gaps.append(gaps)
+            for note in batch.notes:
+                if note.warns:
+                    warn(note.text)
             yield batch, out
         _warn_of(all_gaps)
 

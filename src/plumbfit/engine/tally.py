@@ -1,7 +1,7 @@
 """What a pass learns of the rows. Threads, batches, partitions and updates all merge tallies."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from plumbfit.design.levels import Levels, merge_levels
@@ -13,6 +13,8 @@ from plumbfit.words import counted, quoted
 
 ALL_ROWS = 0  # the only key of a tally that is not split
 _MOST_NOTES = 20
+_FILES_NAMED = 3
+_MORE_NOTES = Note("There are more notes like these, which are not shown.")
 
 
 @dataclass(slots=True)
@@ -24,6 +26,12 @@ class RowCounts:
     levels: dict[str, Levels] = field(default_factory=dict)
     notes: tuple[Note, ...] = ()
     target_buckets: tuple[int, ...] = ()  # for cross-validation: see `Folds`
+    first_files: tuple[str, ...] = ()  # that the rows came from
+    files: int = 0
+
+    def add_files(self, names: Sequence[str]) -> None:
+        self.first_files = (*self.first_files, *names[:_FILES_NAMED])[:_FILES_NAMED]
+        self.files += len(names)
 
     def check_has_rows(self, table: str) -> None:
         if self.kept:
@@ -42,6 +50,14 @@ class RowCounts:
         return f"Left out {counted(self.dropped, 'row')} with a missing value in {columns}{more}."
 
 
+def _fewer(notes: Collection[Note]) -> tuple[Note, ...]:
+    """Those that warn are the last to go."""
+    if len(notes) <= _MOST_NOTES:
+        return tuple(notes)
+    ranked = sorted(notes, key=lambda note: (not note.warns, note == _MORE_NOTES))
+    return *ranked[:_MOST_NOTES], _MORE_NOTES
+
+
 def _merge_counts(parts: Sequence[RowCounts]) -> RowCounts:
     dropped_by: Counter[str] = Counter()
     for part in parts:
@@ -55,8 +71,10 @@ def _merge_counts(parts: Sequence[RowCounts]) -> RowCounts:
         sum(part.dropped for part in parts),
         dict(dropped_by),
         levels,
-        tuple(dict.fromkeys(note for part in parts for note in part.notes))[:_MOST_NOTES],
+        _fewer(dict.fromkeys(note for part in parts for note in part.notes)),
         tuple(map(sum, zip(*(part.target_buckets for part in parts), strict=True))),
+        tuple(name for part in parts for name in part.first_files)[:_FILES_NAMED],
+        sum(part.files for part in parts),
     )
 
 

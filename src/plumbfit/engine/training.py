@@ -40,6 +40,8 @@ def _train(job: Job, plan: Plan, spec_by_target: Sequence[Spec]) -> list[Fit]:
     tally, optimum = _first_pass(job, plan, encoder)
     rows = SourceRows(job, encoder, tally.counts)
     design = job.earlier_design or job.design
+    if job.source.files:
+        tally.counts.add_files(job.source.files)
     if job.notes:
         tally.counts.notes = job.notes + tally.counts.notes
     if job.earlier:

@@ -50,6 +50,9 @@ def result_values(fit: Fit) -> dict[str, Any]:
     progress = fit.solution.progress
     return {
         "target": fit.design.target_name,
+        "formula": fit.design.whole_formula,
+        "files": list(fit.tally.counts.first_files),
+        "n_files": fit.tally.counts.files,
         "method": fit.spec.method.name,
         "n_rows": fit.scatter.rows,
         "n_dropped": fit.tally.counts.dropped,

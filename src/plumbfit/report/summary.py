@@ -89,6 +89,7 @@ def text_table(headings: list[str], rows: list[list[str]]) -> str:
 
 class Summary(NamedTuple):
     title: str
+    origin: list[str]
     headings: list[str]
     rows: list[list[str]]
     figures: list[str]
@@ -104,12 +105,13 @@ class Summary(NamedTuple):
         ]
         headings = ["term", *(_HEADINGS[key] for key in keys)]
         notices = [*map(printable, results["notices"])]
-        return cls(_title(fit), headings, rows, _figures(fit, results), notices)
+        return cls(_title(fit), _origin(results), headings, rows, _figures(fit, results), notices)
 
     def text(self) -> str:
         table = text_table(self.headings, self.rows)
         notices = "\n".join(map(_NOTE_WRAPPER.fill, self.notices))
-        return "\n\n".join(filter(None, [self.title, table, "\n".join(self.figures), notices]))
+        heading = "\n".join([self.title, *self.origin])
+        return "\n\n".join(filter(None, [heading, table, "\n".join(self.figures), notices]))
 
     def html(self) -> str:
         def row(tag: str, cells: list[str]) -> str:
@@ -125,6 +127,7 @@ class Summary(NamedTuple):
             # The first two classes keep a notebook from typesetting dollar signs as mathematics.
             '<div class="tex2jax_ignore mathjax_ignore plumbfit">',
             f'<p class="title"><b>{escape(self.title)}</b></p>',
+            f"<p>{'<br>'.join(map(escape, self.origin))}</p>" if self.origin else "",
             f'<div style="overflow-x:auto"><table><thead>{row("th", self.headings)}</thead><tbody>',
             *(row("td", cells) for cells in self.rows),
             f"</tbody></table></div><p>{'<br>'.join(map(escape, self.figures))}</p>",
@@ -140,6 +143,18 @@ def _title(fit: Fit) -> str:
     return (
         f"{title} fit of {printable(fit.design.target_name)} on {counted(fit.scatter.rows, 'row')}"
     )
+
+
+def _origin(results: dict[str, Any]) -> list[str]:
+    """What was read."""
+    lines = []
+    if formula := results["formula"]:
+        lines.append(f"Formula: {printable(textwrap.shorten(formula, 500, placeholder=' ...'))}")
+    if names := results["files"]:
+        others = results["n_files"] - len(names)
+        more = f" and {others:,} more" if others else ""
+        lines.append(f"Read: {printable(', '.join(names))}{more}")
+    return lines
 
 
 def _figures(fit: Fit, results: dict[str, Any]) -> list[str]:

@@ -10,7 +10,7 @@ from plumbfit.errors import InputError
 from plumbfit.native.compiled import Array
 from plumbfit.native.threads import ordered_map
 from plumbfit.notes import Note
-from plumbfit.sources.columns import Column, to_column
+from plumbfit.sources.columns import Column, Text, is_arrow_text, to_column
 from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
 
@@ -63,6 +63,13 @@ class Batch:
                 "not a number, a date or text. Convert it, or leave it out of the formula."
             ) from None
 
+    def text(self, name: str) -> Any:
+        """The column as `Text` or as Arrow's strings; None if it is numbers."""
+        if is_arrow_text(self.raw[name]):
+            return self.raw[name]
+        column = self.column(name)
+        return column if isinstance(column, Text) else None
+
     def error(self, name: str, row: int, value: object, problem: str) -> InputError:
         return InputError(
             f"Column {quoted(name)} holds {quoted(value)} at {self.place(row)}, {problem}"
@@ -79,6 +86,7 @@ class Source:
     rereadable = True  # if not, the engine spools it when it needs the rows again
     distributed = False  # so it has `fold` and `inspect`, but no `batches`
     is_sparse = False
+    files: tuple[str, ...] = ()  # the names of those that it reads
     decimal = "."  # the mark that its first rows use
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:

@@ -91,8 +91,19 @@ class Text:
 Column = Numbers | Text
 
 
+class Unread:
+    """A raw column that holds its `text`, and may have worked out more."""
+
+    text: Any
+
+
+def is_arrow_text(raw: Any) -> bool:
+    return str(getattr(raw, "type", "")) in {"string", "large_string", "string_view"}
+
+
 def to_column(raw: Any, as_labels: bool = False) -> Column:
     """From a NumPy or Arrow array. Raises TypeError for a type that is none of a model's."""
+    raw = raw.text if isinstance(raw, Unread) else raw
     if isinstance(raw, Numbers | Text):
         return raw
     if isinstance(raw, np.ndarray):
@@ -104,7 +115,7 @@ def to_column(raw: Any, as_labels: bool = False) -> Column:
 
 def to_categories(array: Any) -> Text:
     """From an Arrow array of any type."""
-    return _from_dictionary(_in_one_piece(array).dictionary_encode())
+    return _from_dictionary(in_one_piece(array).dictionary_encode())
 
 
 def is_usable_in_place(raw: Any) -> bool:
@@ -233,7 +244,7 @@ def _bits(array: Any, buffer: int) -> Array:
     return bits[skipped:].view(bool)
 
 
-def _in_one_piece(array: Any) -> Any:
+def in_one_piece(array: Any) -> Any:
     if not hasattr(array, "chunks"):
         return array
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
@@ -242,12 +253,12 @@ def _in_one_piece(array: Any) -> Any:
 def _from_arrow(array: Any) -> Column:
     import pyarrow as pa
 
-    array = _in_one_piece(array)
+    array = in_one_piece(array)
     kind = array.type
     types = pa.types
     if types.is_null(kind):
         return Numbers(np.full(len(array), np.nan))
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+    if is_arrow_text(array):
         return replace(to_categories(array), categorical=False)
     if types.is_dictionary(kind):
         return _from_dictionary(array)
@@ -279,4 +290,4 @@ def _from_dictionary(array: Any) -> Text:
         codes[~_bits(indices, 0)] = -1
     values = array.dictionary.to_pylist()
     column = Text(codes, values, categorical=True, declared=array.type.ordered)
-    return column.relabelled([cell_text(value) for value in values])
+    return column.relabelled(list(map(cell_text, values)))

@@ -73,6 +73,7 @@ class File(Source):
         self.path = path
         self._first_seen = first_seen
         self.name = "standard input" if path == "-" else printable(path)
+        self.files = (self.name,)
         self.rereadable = first_seen is not None
 
     def report(self, fraction: float) -> None:

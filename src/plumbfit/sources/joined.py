@@ -20,8 +20,13 @@ class Concatenated(Source):
     """Tables read one after another, matched by column name. Each is opened when it is reached."""
 
     def __init__(
-        self, parts: Sequence[Any], open_part: Callable[[Any], Source], rereadable: bool
+        self,
+        parts: Sequence[Any],
+        open_part: Callable[[Any], Source],
+        rereadable: bool,
+        files: Sequence[str] = (),
     ) -> None:
+        self.files = tuple(files)
         self._first = open_part(parts[0])
         self._rest = parts[1:]
         self._open = open_part
@@ -104,6 +109,7 @@ class WithColumns(Source):
         self.names = [*(name for name in table.names if name not in arrays), *arrays]
         self.index_names = table.index_names.difference(arrays)
         self.name = table.name
+        self.files = table.files
         self.rereadable = table.rereadable
 
     def _joined(

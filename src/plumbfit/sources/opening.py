@@ -15,6 +15,7 @@ from plumbfit.sources.joined import Concatenated, TableIterator, WithColumns
 from plumbfit.sources.matrix import Matrices, feature_matrix, target_array
 from plumbfit.sources.memory import is_table, memory_table, raw_column
 from plumbfit.sources.reading import Reading
+from plumbfit.words import printable
 
 PARQUET_EXTENSIONS = ".parquet", ".pq", ".parq"
 # Each is imported only when a file needs it. A file with any other extension is text.
@@ -55,7 +56,7 @@ def _open_files(patterns: Sequence[Any], reading: Reading, on_cluster: bool) -> 
     files = [(path, signature(path)) for path in paths]
     if len(files) == 1:
         return opener(files[0])
-    return Concatenated(files, opener, rereadable=all(seen for _, seen in files))
+    return Concatenated(files, opener, all(seen for _, seen in files), [*map(printable, paths)])
 
 
 def open_table(data: Any, reading: Reading) -> Source | None:

@@ -22,6 +22,7 @@ from plumbfit.sources.matrix import FEATURES, TARGETS, Matrices, feature_matrix,
 from plumbfit.sources.memory import memory_table, raw_column
 from plumbfit.sources.names import find_columns, tidy
 from plumbfit.sources.reading import Reading
+from plumbfit.words import printable
 
 _FAN_IN = 8
 Opener = Callable[[Any, int], Source]  # (a partition's contents, its number)
@@ -254,6 +255,7 @@ class RemoteFiles(Partitioned):
             raise InputError("Workers cannot read standard input or a pipe. Give them files.")
         self._count = len(files)
         self.name = files[0][0]
+        self.files = tuple(map(printable, paths))
         self.opener = partial(_open_file, open_file, files)
         self.names, self.index_names = _task(_column_names, [self.opener], []).compute()
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import numbers
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from plumbfit.checks import checked_flag
+from plumbfit.checks import checked_count, checked_flag
 from plumbfit.errors import InputError
 from plumbfit.keywords import Keyword, check_keywords, keywords_of
 
@@ -25,6 +26,45 @@ def _mark(given: Any, name: str) -> Any:
     if given not in (".", ","):
         raise InputError(f'{name} must be "." or ",", not {given!r}.')
     return given
+
+
+def _percent(given: Any, name: str) -> Any:
+    if given not in ("number", "fraction"):
+        raise InputError(f'{name} must be "number" or "fraction", not {given!r}.')
+    return given
+
+
+def _date_format(given: Any, name: str) -> str:
+    from plumbfit.sources.date_formats import checked_date_format
+
+    return checked_date_format(given, name)
+
+
+def _lines(given: Any, name: str) -> tuple[range, ...]:
+    """From a count of first lines, or from ranges such as "22-22,90-"."""
+    if isinstance(given, tuple) and all(isinstance(part, range) for part in given):
+        return given
+    if not isinstance(given, str):
+        return (range(1, checked_count(given, name, least=0) + 1),)
+    spans = []
+    for part in given.split(","):
+        match = re.fullmatch(r" *(?:([0-9]{1,18}) *-)? *([0-9]{0,18}) *", part)
+        if match and "-" not in part and "," in given:
+            match = None  # which could be a count, or one line
+        first = int(match[1] or 1) if match else 0
+        last = int(match[2] or 2**62) if match else 0
+        if not match or not any(match.groups()) or (match[1] and not 0 < first <= last):
+            raise InputError(
+                f'{name} must be a number of first lines, or ranges of lines such as "22-22" or '
+                f'"1-5,90-", not {given!r}.'
+            )
+        spans.append(range(first, last + 1))
+    return tuple(spans)
+
+
+def skipping(line: int) -> str:
+    """The remedy for a line that is in the way."""
+    return f'To leave that line out, add skip="{line}-{line}" (--skip {line}-{line}).'
 
 
 @dataclass(frozen=True)
@@ -57,14 +97,41 @@ class Reading:
         check=checked_flag,
         flag="--dayfirst/--monthfirst",
     ).field()
+    date_format: str | None = Keyword(
+        "How dates are written, such as %d/%m/%y.", "FORMAT", check=_date_format
+    ).field()
+    percent: str | None = Keyword(
+        "How to read 12%: as the number 12, or the fraction 0.12.",
+        "number|fraction",
+        check=_percent,
+    ).field()
+    footnotes: tuple[str, ...] | None = Keyword(
+        "More marks that can follow a number without changing it.",
+        "MARKS",
+        check=_names,
+        repeats=True,
+    ).field()
+    skip: tuple[range, ...] | None = Keyword(
+        "Ignore the first N lines, or ranges of lines such as 22-22,90-.",
+        "N",
+        check=_lines,
+        only_for="text files and workbooks",
+    ).field()
+    totals: bool | None = Keyword(
+        "Whether to look for rows of totals. On by default.",
+        check=checked_flag,
+        only_for="text files and workbooks",
+    ).field()
 
-    expected: frozenset[str] = frozenset()  # names that mark a file's header row
+    expected: tuple[str, ...] = ()  # names that mark a file's header row; any target first
     expects_decimal_commas: bool = False  # as in the file that the model was fitted on
     for_prediction: bool = False  # keep every row that could be an observation
     _given: list[str] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         check_keywords(self)
+        if self.date_format and self.dayfirst is not None:
+            raise InputError("date_format gives the order of day and month, so leave out dayfirst.")
         given = [name for name in keywords_of(Reading) if getattr(self, name) is not None]
         object.__setattr__(self, "_given", given)
 
@@ -80,12 +147,17 @@ class Reading:
             raise InputError(f"The {name} option is for tables, not arrays. Leave it out.")
 
     def expecting(self, names: Iterable[str]) -> Reading:
-        return replace(self, expected=frozenset(names))
+        return replace(self, expected=tuple(names))
+
+    def without_markers(self) -> Reading:
+        return replace(self, missing=())
 
     def followed_by(self, given: Reading) -> Reading:
         """How to read a further table: as `given`, with what a model remembers of its first."""
         return replace(
             given,
             missing=self.missing if given.missing is None else given.missing,
+            percent=given.percent or self.percent,
+            footnotes=given.footnotes or self.footnotes,
             expects_decimal_commas=self.expects_decimal_commas or self.decimal == ",",
         )

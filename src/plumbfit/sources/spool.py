@@ -53,6 +53,7 @@ class _Spool(Source):
     def __init__(self, source: Source, file: IO[bytes]) -> None:
         self.names = source.names
         self.name = source.name
+        self.files = source.files
         self._file = file
         self._unread: Source | None = source
         self._kept: list[tuple[Batch, int]] = []  # each without its columns, and their size

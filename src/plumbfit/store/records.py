@@ -47,6 +47,8 @@ class _StoredFit:
     known_rmse: float | None
     counts: RowCounts
     moments: list[_StoredMoments]
+    percent: str | None = None
+    footnotes: tuple[str, ...] | None = None
 
 
 def _upper(size: int) -> Array:
@@ -80,6 +82,8 @@ def to_record(fit: Fit) -> Record:
         fit.known_rmse,
         fit.tally.counts,
         [_stored_moments(*item) for item in fit.tally.moments.items()],
+        reading.percent,
+        reading.footnotes,
     )
     record: Record = to_json_values(stored)
     return record
@@ -123,7 +127,12 @@ def _spec(stored: _StoredFit) -> Spec:
         if keyword.is_column:
             _require(isinstance(keywords.get(name), str | None), f"its {name} is not a name")
     _require(1 <= stored.search_version <= SEARCH_VERSION, "its search version is unknown")
-    reading = Reading(stored.missing, expects_decimal_commas=stored.decimal_commas)
+    reading = Reading(
+        stored.missing,
+        percent=stored.percent,
+        footnotes=stored.footnotes,
+        expects_decimal_commas=stored.decimal_commas,
+    )
     return Spec(**keywords, reading=reading, search_version=stored.search_version)
 
 
@@ -145,7 +154,7 @@ def _moments(stored: _StoredMoments) -> Moments:
 
 def _tally(stored: _StoredFit, spec: Spec) -> Tally:
     counts = stored.counts
-    numbers = [counts.kept, counts.weightless, counts.dropped, *counts.target_buckets]
+    numbers = [counts.kept, counts.weightless, counts.dropped, counts.files, *counts.target_buckets]
     _require(all(0 <= number < 2**100 for number in numbers), "a count is out of range")
     has_buckets = spec.cross_validates and spec.search_version > 1
     _require(len(counts.target_buckets) == BUCKETS * has_buckets, "its buckets are missing")

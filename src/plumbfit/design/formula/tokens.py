@@ -26,6 +26,12 @@ _TOKEN = re.compile(
 )
 
 
+def ticked(name: str) -> str:
+    """A column's name as a formula must spell it."""
+    match = _TOKEN.fullmatch(name)
+    return name if match and match["name"] else f"`{name}`"
+
+
 class Token(NamedTuple):
     kind: str
     text: str

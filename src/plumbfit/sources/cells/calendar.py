@@ -1,9 +1,12 @@
-"""How people spell dates and times. Nothing here consults the machine's time zone."""
+"""How people spell dates and times: where in a cell's shape each field is."""
 
-import datetime
 import re
 import unicodedata
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
+
+from plumbfit.sources.date_formats import MONTH_NAME, ZONE, pattern_of
 
 NANOSECONDS_PER_DAY = 86_400 * 10**9
 ISO_DATE = re.compile(
@@ -18,116 +21,94 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
 }
-_CLOCK = re.compile(
-    r"(?:^|,? +|T)(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
-    r"(?: ?(?P<half>[AP])M)?(?: ?(?:Z|UTC|GMT|(?P<zone>[+-]\d\d):?(?P<zone_minutes>\d\d)?))?$",
-    re.I,
-)
-_DURATION = re.compile(
-    r"(?P<sign>-?)(?P<hour>\d{1,6}):(?P<minute>[0-5]\d):(?P<second>[0-5]\d)"
-    r"(?:[.,](?P<fraction>\d{1,9}))?"
-)
+_SECONDS = r"(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?"
+_CLOCK = rf"(?P<hour>\d\d?):(?P<minute>\d\d)(?::{_SECONDS})?(?: ?(?P<half>[AP])M)?(?: ?{ZONE})?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_NAME = r"(?P<name>[^\W\d_]{3,})\.?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
-_SPELLINGS = [
-    re.compile(pattern, re.I)
-    for pattern in (
-        r"(?P<year>\d{4})[-/.年년] ?(?P<month>\d\d?)[-/.月월] ?(?P<day>\d\d?)[.日일]?",
-        r"(?P<year>[12]\d{3})[-/M](?P<month>\d\d)",
-        r"(?P<month>\d\d)/(?P<year>[12]\d{3})",
-        rf"(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?{_YEAR}",
-        rf"{_WEEKDAY}{_DAY}\.?[- /]?{_NAME},?[- /]?{_YEAR}",
-        rf"{_WEEKDAY}{_NAME}[- ]{_DAY},?[- ]{_YEAR}",
-        rf"(?P<year>\d{{4}})[- ]{_NAME}[- ]{_DAY}",
-        rf"{_NAME}[- ](?P<year>[12]\d{{3}})",
-        r"(?P<year>[12]\d{3})[- ]?Q(?P<quarter>[1-4])",
-        r"Q(?P<quarter>[1-4])[- ](?P<year>[12]\d{3})",
-    )
-]
-_EPOCH = datetime.date(1970, 1, 1).toordinal()
+_YEAR_FIRST = r"(?P<year>\d{4})[-/.年년] ?(?P<month>\d\d?)[-/.月월] ?(?P<day>\d\d?)[.日일]?"
+_YEAR_LAST = rf"(?P<left>\d\d?)[-/.] ?(?P<right>\d\d?)[-/.] ?{_YEAR}"
+_COMPACT = r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"
+_DATES = (
+    _YEAR_FIRST,
+    _YEAR_LAST,
+    rf"{_WEEKDAY}{_DAY}\.?[- /]?{MONTH_NAME},?[- /]?{_YEAR}",
+    rf"{_WEEKDAY}{MONTH_NAME}[- ]{_DAY},?[- ]{_YEAR}",
+    rf"(?P<year>\d{{4}})[- ]{MONTH_NAME}[- ]{_DAY}",
+    rf"{_COMPACT}(?=[ T]\d)",
+)
+_SPELLINGS = (
+    rf"(?P<sign>-?)(?P<hour>\d{{1,6}}):(?P<minute>\d\d):{_SECONDS}",
+    _CLOCK,
+    *(rf"{date}(?:(?:,? +|T){_CLOCK})?" for date in _DATES),
+    rf"{_COMPACT}T(?P<hour>\d\d)(?:(?P<minute>\d\d)(?:{_SECONDS})?)?{ZONE}?",
+    r"(?P<year>\d{4})[-/M](?P<month>\d\d)",
+    r"(?P<month>\d\d)/(?P<year>\d{4})",
+    rf"{MONTH_NAME}[- ](?P<year>\d{{4}})",
+    r"(?P<year>\d{4})[- ]?Q(?P<quarter>\d)",
+    r"Q(?P<quarter>\d)[- ](?P<year>\d{4})",
+)
 
 
-class Instant(NamedTuple):
-    """A cell's day number if days come first, and if months do; None where that is impossible."""
+class Form(NamedTuple):
+    """What all the cells of one shape share."""
 
-    day_first: int | None
-    month_first: int | None
-    nanoseconds: int = 0
-    clock_fields: int = 0  # for a time with no date: 2 for h:mm, and 3 for h:mm:ss
+    places: Mapping[str, range]  # of each field, among the cell's digits
+    month: int = 0  # if it is named
+    half: str = ""  # "A" or "P"
+    sign: int = 1  # of a length of time
+    zone_sign: int = 1
     problem: str = ""  # why something that looks like a date cannot be read
+    is_stated: bool = False  # it is the user's format
 
     @property
-    def proves(self) -> str | None:
-        return "day" if self.month_first is None else "month" if self.day_first is None else None
-
-    @property
-    def ambiguous(self) -> bool:
-        return self.proves is None and self.day_first != self.month_first
+    def clock_fields(self) -> int:
+        """For a time with no date: 2 for h:mm, and 3 for h:mm:ss."""
+        return 0 if "year" in self.places else 2 + ("second" in self.places)
 
 
-def _day_number(year: int, month: int, day: int) -> int | None:
-    try:
-        return datetime.date(year, month, day).toordinal() - _EPOCH
-    except ValueError:
+def _form(match: re.Match[str], is_stated: bool) -> Form | None:
+    text = match.string
+    parts = {name: part for name, part in match.groupdict().items() if part}
+    starts = {name: sum(map(str.isdecimal, text[: match.start(name)])) for name in parts}
+    places = {
+        name: range(starts[name], starts[name] + len(part))
+        for name, part in parts.items()
+        if part.isdecimal()
+    }
+    month = _MONTHS.get(parts.get("name", "").lower(), 0)
+    short_year = len(parts.get("year", "")) == 2 and not is_stated
+    problem = ""
+    if "name" in parts and not month:
+        if "day" not in parts or short_year:
+            return None
+        problem = "a date whose month is not an English name. Write dates as 2024-01-31."
+    elif short_year:
+        problem = (
+            "a date whose year has only two digits. Say how it is written, as in "
+            'date_format="%d/%m/%y" (--date-format).'
+        )
+    sign = -1 if "sign" in parts else 1
+    zone_sign = -1 if parts.get("zone_sign") == "-" else 1
+    return Form(places, month, parts.get("half", "").upper(), sign, zone_sign, problem, is_stated)
+
+
+@lru_cache(maxsize=4096)
+def form_of(shape: str, date_format: str | None = None) -> Form | None:
+    """How a shape spells a date, a time of day or both. None if it looks like neither."""
+    written = sum(map(str.isdecimal, shape))
+    shape = unicodedata.normalize("NFKC", shape)
+    if len(shape) > 80 or not 0 < written == sum(map(str.isdecimal, shape)):
         return None
-
-
-def _nanoseconds(clock: re.Match[str]) -> int:
-    hour = int(clock["hour"])
-    if half := clock.groupdict().get("half"):
-        hour = hour % 12 + 12 * (half.upper() == "P")
-    minutes = 60 * hour + int(clock["minute"])
-    if zone := clock.groupdict().get("zone"):
-        minutes -= 60 * int(zone) + int(zone[0] + (clock["zone_minutes"] or "0"))
-    seconds = 60 * minutes + int(clock["second"] or 0)
-    return seconds * 10**9 + int((clock["fraction"] or "").ljust(9, "0"))
-
-
-def parse_instant(cell: str) -> Instant | None:
-    """Read a trimmed cell as a date, a time of day or both. None if it looks like neither."""
-    if len(cell) > 80:
-        return None
-    cell = unicodedata.normalize("NFKC", cell)
-    nanoseconds = 0
-    if duration := _DURATION.fullmatch(cell):
-        return Instant(0, 0, _nanoseconds(duration) * (-1 if duration["sign"] else 1), 3)
-    if clock := _CLOCK.search(cell):
-        cell = cell[: clock.start()]
-        nanoseconds = _nanoseconds(clock)
-        if not cell:
-            fields = 3 if clock["second"] else 2
-            unclear = fields == 2 and int(clock["hour"]) > 24
-            return Instant(
-                0, 0, nanoseconds, fields, "which could be in hours or in minutes" * unclear
-            )
-    match = next(filter(None, (spelling.fullmatch(cell) for spelling in _SPELLINGS)), None)
-    if match is None:
-        if any(_SPELLINGS[i].match(cell) for i in (0, 3)) and ":" in cell:
-            return Instant(0, 0, problem="a date whose time of day or time zone is not understood")
-        return None
-    parts = match.groupdict()
-    year = int(parts["year"]) + (2000 if len(parts["year"]) == 2 else 0)
-    if "first" in parts:
-        first = int(parts["first"])
-        second = int(parts["second"])
-        days = _day_number(year, second, first), _day_number(year, first, second)
-    else:
-        numbered = int(parts.get("month") or 3 * int(parts.get("quarter", 0)) - 2)
-        month = _MONTHS.get(parts["name"].lower()) if "name" in parts else numbered
-        if month is None:
-            dated = "day" in parts and len(parts["year"]) == 4
-            return (
-                Instant(0, 0, problem="a date whose month is not an English name")
-                if dated
-                else None
-            )
-        day = _day_number(year, month, int(parts.get("day", 1)))
-        days = day, day
-    if days == (None, None):
-        return None
-    if len(parts["year"]) == 2:
-        return Instant(0, 0, problem="a date whose year has only two digits")
-    return Instant(*days, nanoseconds)
+    if date_format and (match := pattern_of(date_format).fullmatch(shape)):
+        return _form(match, is_stated=True)
+    for spelling in _SPELLINGS:
+        if match := re.fullmatch(spelling, shape, re.I):
+            return _form(match, is_stated=False)
+    if ":" in shape and any(re.match(date, shape) for date in (_YEAR_FIRST, _YEAR_LAST)):
+        return Form(
+            {"year": range(0)},
+            problem="a date whose time of day or time zone is not understood. Say how it is "
+            'written, as in date_format="%d/%m/%Y %H:%M EST" (--date-format).',
+        )
+    return None

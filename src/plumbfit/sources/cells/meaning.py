@@ -1,51 +1,34 @@
 """What a column's cells mean: numbers, times or labels, and which are missing."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import lru_cache
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
 from plumbfit.errors import InputError
+from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch
-from plumbfit.sources.cells.calendar import NANOSECONDS_PER_DAY, parse_instant
-from plumbfit.sources.cells.numerals import PLAIN, UNIT, number_label, parse_numeral
-from plumbfit.sources.cells.spellings import numbers_from, times_from
+from plumbfit.sources.cells.calendar import NANOSECONDS_PER_DAY
+from plumbfit.sources.cells.markers import marked_numbers, markers
+from plumbfit.sources.cells.numerals import PLAIN, Numeral, could_scale, number_label
+from plumbfit.sources.cells.spelled import Spelled
+from plumbfit.sources.cells.spellings import numbers_from, spelled_column, times_from
 from plumbfit.sources.columns import Numbers, Text
 from plumbfit.sources.names import tidy
+from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
 
 Kind = Literal["number", "time", "category"]
-
-_DEFAULT_MARKERS = (
-    *("NA", "N/A", "NaN", "Null", "<NA>", "NaT", "?", "\\N"),
-    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
-)
-
 
 _JUST_A_NUMBER = re.compile(
     r"-?(0|[1-9]\d{0,14})\.0+|-?\d\.\d{17}e[+-]\d+"
 )  # the second, from cell_text
 _CODE = re.compile(r"0\d+|\(.*\)")
-
-
-@lru_cache(maxsize=32)
-def markers(missing: tuple[str, ...] | None) -> frozenset[str]:
-    """The cells that count as missing."""
-    if missing is not None:
-        return frozenset(("", *map(tidy, missing)))
-    words = {
-        word for marker in _DEFAULT_MARKERS for word in (marker, marker.lower(), marker.upper())
-    }
-    return frozenset(("", "N/a", "NAN", "Nan", *words - {"nat", "NAT", "\\n"}))
-
-
-def _marked_numbers(missing: tuple[str, ...] | None) -> list[float]:
-    return (
-        [float(marker) for marker in markers(missing) if PLAIN.fullmatch(marker)] if missing else []
-    )
+_LIKE_A_VALUE = re.compile(r"\d|^[+-]?(inf|infinity|nan)$", re.I | re.M)
+_FEW_LABELS = 12
 
 
 def present_cells(column: Text, batch: Batch, as_labels: bool = False) -> Text:
@@ -58,33 +41,60 @@ def present_cells(column: Text, batch: Batch, as_labels: bool = False) -> Text:
     return column.relabelled([None if label in absent else label for label in trimmed])
 
 
-def kind_of(counts: Mapping[str, int], in_sheet: bool) -> Kind:
+def distinct_cells(counts: Mapping[str, int], reading: Reading) -> Spelled:
+    """A column with each of these once, and none of them missing."""
+    return Spelled(Text(np.arange(len(counts)), list(counts)), reading.without_markers())
+
+
+def _are_codes(numerals: Mapping[str, Numeral], distinct: int, has_words: bool) -> bool:
+    """Whether 1Story or 3G are labels. 3 kg beside 40 g is a mistake that reading will report."""
+    units = Counter(numeral.unit for numeral in numerals.values())
+    if all(not unit or (could_scale(unit) and not unit[0].isupper()) for unit in units):
+        return False
+    if all(" " not in cell and "." not in cell for cell in numerals):
+        return len(units) > 2 or distinct <= _FEW_LABELS
+    unknown = [unit for unit in units if unit and not could_scale(unit)]
+    if len(units) == 1:
+        return bool(unknown) and has_words and distinct <= _FEW_LABELS
+    return len(unknown) > 2 or (bool(unknown) and distinct <= _FEW_LABELS)
+
+
+def kind_of(counts: Mapping[str, int], in_sheet: bool, reading: Reading) -> Kind:
     """What most of these cells are. `counts` gives the rows that hold each distinct one.
 
     Outside a sheet, numbers have types of their own, so 12 kg, 007 and (1) are text on purpose.
     """
-    rows = sum(counts.values())
-    numerals = {label: numeral for label in counts if (numeral := parse_numeral(label))}
-    # 1a, 2b, 3c and 3G, 4G are labels; 3 kg beside 40 g is a mistake that reading will report.
-    units = {numeral.unit for numeral in numerals.values()}
-    odd = any(unit[:1].isupper() or not UNIT.fullmatch(unit) for unit in units)
-    coded = odd and (len(units) > 2 or len(numerals) <= 12)
-    if not in_sheet and any(map(_CODE.fullmatch, numerals)):
+    if not _LIKE_A_VALUE.search("\n".join(counts)):
         return "category"
-    if not in_sheet or (coded and not any(" " in label or "." in label for label in numerals)):
-        numerals = {label: numeral for label, numeral in numerals.items() if not numeral.unit}
-    if 2 * sum(map(counts.__getitem__, numerals)) >= rows or len(numerals) > max(
-        len(counts) / 2, 4
-    ):
+    rows = np.array(list(counts.values()))
+    column = distinct_cells(counts, reading)
+
+    def are_most(cells: Array) -> bool:
+        return bool(2 * rows[cells].sum() >= rows.sum())
+
+    if reading.date_format:
+        instants = column.instants
+        stated = [bool(form and form.is_stated) for form in instants.forms]
+        if are_most(instants.exists() & instants.shapes.per_row(stated, False)):
+            return "time"
+    groups = column.numerals
+    numerals = dict(zip(groups.examples, groups.parsed, strict=True))
+    found = {cell: numeral for cell, numeral in numerals.items() if numeral}
+    if not in_sheet and any(map(_CODE.fullmatch, found)):
+        return "category"
+    numeric = groups.shapes.per_row([numeral is not None for numeral in groups.parsed], False)
+    if not in_sheet or _are_codes(found, int(numeric.sum()), has_words=not numeric.all()):
+        bare = [bool(n and not n.unit and (in_sheet or not n.footnote)) for n in groups.parsed]
+        numeric = groups.shapes.per_row(bare, False)
+    if are_most(numeric) or numeric.sum() > max(len(counts) / 2, 4):
         return "number"
-    timed = sum(count for label, count in counts.items() if parse_instant(label))
-    return "time" if 2 * timed >= rows else "category"
+    return "time" if are_most(column.instants.look_like_times()) else "category"
 
 
 def read_labels(batch: Batch, name: str) -> Text:
     """A column as categories, whatever its type."""
     column = batch.column(name, as_labels=True)
-    marked = _marked_numbers(batch.conventions.reading.missing)
+    marked = marked_numbers(batch.conventions.reading.missing)
     if isinstance(column, Numbers):
         column = _distinct(column.without(np.isin(column.values, marked)) if marked else column)
     column = present_cells(column, batch, as_labels=True)
@@ -127,19 +137,17 @@ def _time_label(days: Fraction) -> str:
 
 def read_numbers(batch: Batch, name: str, kind: Kind) -> Numbers:
     """A column as numbers or times. A cell that is neither that nor missing is an error."""
-    column = batch.column(name)
-    if isinstance(column, Text):
-        cells = present_cells(column, batch)
-        column = (
-            times_from(cells, batch, name) if kind == "time" else numbers_from(cells, batch, name)
-        )
-    elif column.is_time != (kind == "time") and not column.missing().all():
+    if text := spelled_column(batch, name):
+        column = (times_from if kind == "time" else numbers_from)(text, batch, name)
+    else:
+        column = cast(Numbers, batch.column(name))
+    if column.is_time != (kind == "time") and not column.missing().all():
         found, expected = ("dates", "numbers") if column.is_time else ("numbers", "dates")
         raise InputError(
             f"Column {quoted(name)} of {batch.conventions.name} holds {found}, where the model has "
             f"{expected}. Give it the same type everywhere."
         )
-    marked = _marked_numbers(batch.conventions.reading.missing)
+    marked = marked_numbers(batch.conventions.reading.missing)
     if marked and not column.is_time:
         return column.without(np.isin(column.values, np.array(marked, column.values.dtype)))
     return column

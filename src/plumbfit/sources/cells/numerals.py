@@ -2,13 +2,18 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import NamedTuple
 
 PLAIN = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf(?:inity)?|nan)", re.I | re.A)
 WHOLE = re.compile(r"[+-]?\d{1,19}", re.A)
 UNIT = re.compile(
-    r"\(.*\)|\[.*\]|-+|.*[%°$€£/²³^].*|units?|count|years?|days?|hours?|min|sec|ppm|ppb|mph|lbs?|ft|in"
-    r"|USD|EUR|GBP|deg\w*|[kmcµμnMGh]?(?:m[23]?|g|s|h|[lL]|W|Wh|V|A|N|J|K|C|Pa|Hz|mol|bar)"
+    r"\(.*\)|\[.*\]|-+|.*[%°$€£¥₹₩₽/²³^].*|units?|count|years?|days?|hours?|min|sec|ppm|ppb|mph"
+    r"|lbs?|ft|in|USD|EUR|GBP|CHF|JPY|deg\w*"
+    r"|[kmcµμnMGh]?(?:m[23]?|g|s|h|[lL]|W|Wh|V|A|N|J|K|C|Pa|Hz|mol|bar)"
+)
+MULTIPLIER = re.compile(
+    r"[kmb]|[mb]n|tn|mio|mrd|(?:hundred|thousand|[mb]illion|lakh|crore)s?", re.I
 )
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|(?:USD|EUR|GBP|CHF|JPY) )"
@@ -24,6 +29,10 @@ _BODY = {
     for mark, groups in ((".", ", '’"), (",", ". '’"))
 }
 _ORDINALS = {"st", "nd", "rd", "th"}
+# After a space, e, p and r stand for estimated, provisional and revised.
+_FOOTNOTE = re.compile(
+    r"(?:[*#†‡§¶ᵃᵇᶜᵈᵉᶠᵖʳ]+|[\[(](?P<inside>\w{1,2}|[Nn]ote \d+)[\])]|(?<=\s)[epr]{1,2})$"
+)
 
 
 class Numeral(NamedTuple):
@@ -32,6 +41,7 @@ class Numeral(NamedTuple):
     with_point: str | None
     with_comma: str | None
     unit: str
+    footnote: str = ""
 
     @property
     def proves(self) -> str | None:
@@ -42,9 +52,29 @@ class Numeral(NamedTuple):
     def ambiguous(self) -> bool:
         return self.proves is None and self.with_point != self.with_comma
 
+    def spelled(self, mark: str) -> str:
+        """As Python would, under this decimal mark if it can be."""
+        readings = self.with_point, self.with_comma
+        return next(filter(None, readings[::-1] if mark == "," else readings))
 
-def parse_numeral(cell: str) -> Numeral | None:
-    """Read a trimmed cell such as 12, 1.234,5, $40 or 3.5 kg. None if it is not a number."""
+
+def could_scale(letters: str) -> bool:
+    """Whether these could change the size of the number before them."""
+    return bool(UNIT.fullmatch(letters) or MULTIPLIER.fullmatch(letters))
+
+
+def footnote_of(cell: str, footnotes: Collection[str] = ()) -> str:
+    """The footnote mark that ends a cell, if any. `footnotes` are those that the user named."""
+    if named := [mark for mark in footnotes if cell.endswith(mark)]:
+        mark = max(named, key=len)
+        if not cell.removesuffix(mark)[-1:].isalpha():
+            return mark
+    match = _FOOTNOTE.search(cell)
+    return match[0] if match and not could_scale(match["inside"] or "") else ""
+
+
+def parse_numeral(cell: str, footnotes: Collection[str] = ()) -> Numeral | None:
+    """Read a trimmed cell such as 12, 1.234,5, $40, 3.5 kg or 13.1*. None if it is not a number."""
     if len(cell) > 400:
         return None
     if PLAIN.fullmatch(cell):
@@ -52,6 +82,14 @@ def parse_numeral(cell: str) -> Numeral | None:
             return Numeral(cell, cell, "")
         if cell[-4:-3] != ".":  # only three decimals could be a group of thousands
             return Numeral(cell, None, "")
+    footnote = footnote_of(cell, footnotes)
+    if footnote and (numeral := _dressed(cell.removesuffix(footnote).rstrip())):
+        return numeral._replace(footnote=footnote)
+    return _dressed(cell)
+
+
+def _dressed(cell: str) -> Numeral | None:
+    written = sum(map(str.isdecimal, cell))
     cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     if cell.startswith("(") and cell.endswith(")"):  # an accountant's minus
         cell = "-" + cell[1:-1]
@@ -61,6 +99,12 @@ def parse_numeral(cell: str) -> Numeral | None:
     sign = match["sign"] + match["late_sign"]
     digits = match["digits"]
     power = match["power"] or ""
+    unit = (match["prefix"] or "").strip() + (match["suffix"] or "")
+    is_raised = sum(map(str.isdecimal, digits + power)) > written  # 10² is not 102
+    if is_raised or (power and unit == "%"):
+        return None
+    if digits.endswith(".") and match["suffix"]:  # a label, as in "2. No"
+        return None
     with_point, with_comma = (
         sign + re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".") + power
         if body.fullmatch(digits)
@@ -71,9 +115,7 @@ def parse_numeral(cell: str) -> Numeral | None:
         with_comma = None  # those who write these signs group with commas
     if with_point is None and with_comma is None:
         return None
-    return Numeral(
-        with_point, with_comma, (match["prefix"] or "").strip() + (match["suffix"] or "")
-    )
+    return Numeral(with_point, with_comma, unit)
 
 
 def number_label(value: float) -> str:

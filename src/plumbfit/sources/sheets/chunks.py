@@ -1,8 +1,10 @@
-"""Cutting a stream of text into chunks of whole records, so that threads can parse them."""
+"""Cutting a stream of text into chunks of whole lines, so that threads can parse them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
+
+import numpy as np
 
 from plumbfit import limits
 from plumbfit.errors import InputError
@@ -10,33 +12,39 @@ from plumbfit.errors import InputError
 CHUNK_BYTES = 2**21
 _ROWS_PER_CHUNK = 2000
 _LINE_END = re.compile(rb"\r\n|\r|\n")
-_FILLER = b" \t\r\n,;|"
-_LAST_LINES = 20
+_BETWEEN_CELLS = b",;\t| \r\n"
 _LONGEST_QUOTED = 2**17
 
 
-def _last_line_end(data: bytes, before: int) -> int:
+def _line_start(data: bytes, before: int) -> int:
     """The position just after the last line end that starts before `before`; 0 if none."""
     newline = data.rfind(b"\n", 0, before)
     at = max(newline, data.rfind(b"\r", newline + 1, before))
     return at + 2 if data[at : at + 2] == b"\r\n" and at >= 0 else at + 1
 
 
-def _outside_quotes(data: bytes, cut: int) -> int:
-    """Move a cut back to the start of its record, if it falls between quotes."""
-    if b'"' not in data or data.count(b'"', 0, cut) % 2 == 0:
-        return cut
-    end = cut
-    while end > max(cut - _LONGEST_QUOTED, 0):
-        start = _last_line_end(data, end - 1 - (data[end - 2 : end] == b"\r\n"))
-        if data.count(b'"', start, end) % 2:
-            return start or cut
-        end = start
-    return cut  # an inch mark, not a quote
+def record_start(data: bytes, before: int) -> int:
+    """The start of a line near `before` that probably starts a record; 0 if there is none.
+
+    This only saves work. The parsers say where a record ends, and one that was cut is read again.
+    """
+    cut = _line_start(data, before)
+    start = cut
+    floor = max(cut - _LONGEST_QUOTED, 0)
+    quote = data.rfind(b'"', floor, start)
+    while quote >= 0:
+        if quote > floor and data[quote - 1 : quote] == b'"':
+            quote = data.rfind(b'"', floor, quote - 1)
+        elif data[quote - 1 : quote] in _BETWEEN_CELLS and data[quote + 1] not in b",;\t|\r\n":
+            start = _line_start(data, quote)
+            quote = data.rfind(b'"', floor, start)
+        else:
+            break
+    return start
 
 
 def read_chunks(stream: BinaryIO, table: str) -> Iterator[bytes]:
-    """Chunks that end where records do. There is at least one."""
+    """There is at least one."""
     rest = b""
     size = CHUNK_BYTES
     while block := stream.read(size):
@@ -46,7 +54,7 @@ def read_chunks(stream: BinaryIO, table: str) -> Iterator[bytes]:
             break
         if len(block) < size:
             data += more
-        cut = _outside_quotes(data, _last_line_end(data, len(data) - 1))
+        cut = record_start(data, len(data) - 2) or _line_start(data, len(data) - 2)
         if len(data) - cut > limits.LINE_BYTES:
             raise InputError(
                 f"{table} has a line of more than {limits.LINE_BYTES // 2**20} MiB, which is the "
@@ -60,27 +68,38 @@ def read_chunks(stream: BinaryIO, table: str) -> Iterator[bytes]:
     yield rest
 
 
-def skip_lines(data: bytes, count: int) -> bytes:
+def with_lines_emptied(chunks: Iterable[bytes], spans: Sequence[range]) -> Iterator[bytes]:
+    """The other lines keep their numbers."""
+    first = 1
+    for chunk in chunks:
+        count = count_lines(chunk)
+        own = [span for span in spans if span.start < first + count and span.stop > first]
+        lines = chunk.splitlines(keepends=True) if own else [chunk]
+        for span in own:
+            emptied = slice(max(span.start - first, 0), span.stop - first)
+            lines[emptied] = [b"\r\n"] * len(lines[emptied])
+        yield b"".join(lines)
+        first += count
+
+
+def after_lines(data: bytes, count: int) -> int:
+    """The position where so many lines end."""
     position = 0
     for _ in range(count):
         match = _LINE_END.search(data, position)
         position = match.end() if match else len(data)
-    return data[position:]
+    return position
 
 
-def is_filler(data: bytes) -> bool:
-    return not data[:64].strip(_FILLER) and not data.strip(_FILLER)
-
-
-def split_tail(data: bytes) -> tuple[bytes, bytes]:
-    """Set apart the last few filled lines, where totals and notes would be."""
-    cut = len(data.rstrip(_FILLER))
-    for _ in range(_LAST_LINES):
-        cut = _last_line_end(data, max(cut - 2, 0))
-    cut = _outside_quotes(data, cut)
-    return data[:cut], data[cut:]
+def line_end(data: bytes, position: int) -> int:
+    match = _LINE_END.search(data, position)
+    return match.end() if match else len(data)
 
 
 def count_lines(data: bytes) -> int:
-    lines = data.count(b"\n")
-    return lines + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else lines
+    """With a last one that has no line end. NumPy lets other threads run meanwhile."""
+    text = np.frombuffer(data, np.uint8)
+    ends = text == ord("\n")
+    if b"\r" in data:
+        ends[:-1] |= (text[:-1] == ord("\r")) & ~ends[1:]
+    return int(np.count_nonzero(ends[:-1])) + bool(data)

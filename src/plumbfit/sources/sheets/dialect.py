@@ -1,83 +1,111 @@
-"""Splitting text into cells, and choosing the separator."""
+"""Splitting text into cells with Python's `csv`, and choosing the separator."""
 
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice
 
-from plumbfit.errors import InputError
 from plumbfit.sources.names import loose
 from plumbfit.sources.reading import Reading
-from plumbfit.sources.sheets.layout import SAMPLE_ROWS, Row, is_value, names_found, usual_width
+from plumbfit.sources.sheets.header import SPACES, names_found
+from plumbfit.sources.sheets.layout import SAMPLE_ROWS
+from plumbfit.sources.sheets.rows import COMMENT_MARKS, Row, is_value
 
-SPACES = " "
 NO_SEPARATOR = "\x1f"
+OPEN_QUOTE = "a quote is never closed"
 _END = "\x1e"
 
 
-def split_rows(text: str, delimiter: str, lines_above: int, table: str) -> Iterator[Row]:
-    """Rows of trimmed cells."""
-    lines = io.StringIO(text, newline=None).readlines()
+def _cells(lines: Iterator[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
     if delimiter == SPACES:
-        lines = [" ".join(line.split()) + "\n" for line in lines]
+        lines = (" ".join(line.split()) + "\n" for line in lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _quoted_row(lines: list[str], at: int, delimiter: str) -> Row:
+    """The record that starts on a line with a quote. If it is faulty, just that line."""
+    text = lines[at]
+    if text.lstrip().startswith(COMMENT_MARKS) and text.count('"') % 2:
+        return Row(at + 1, [cell.strip() for cell in text.split(delimiter)], text)
+    following = (lines[later] for later in range(at, len(lines)))
     # A quote that is never closed swallows this last line, which gives it away.
-    reader = csv.reader(chain(lines, [_END]), delimiter=delimiter, skipinitialspace=True)
-    done = 0
+    reader = _cells(chain(following, ["x" + _END]), delimiter)
     try:
-        for cells in reader:
-            if done == len(lines):
-                return
-            if reader.line_num > done + 1:  # a line break between quotes, or a stray quote
-                record = re.sub(r'" +(?=[,;\t|]|$)', '"', "".join(lines[done : reader.line_num]))
-                next(csv.reader([record], delimiter=delimiter, skipinitialspace=True, strict=True))
-            yield Row(lines_above + done + 1, [cell.strip() for cell in cells])
-            done = reader.line_num
+        cells = next(reader)
+        spanned = reader.line_num  # type: ignore[attr-defined]
+        if at + spanned > len(lines):
+            return Row(at + 1, [text.strip()], text, fault=OPEN_QUOTE)
+        if spanned > 1:  # a line break between quotes, or a stray quote
+            record = re.sub(r'" +(?=[,;\t|]|$)', '"', "".join(lines[at : at + spanned]))
+            next(_cells(iter([record]), delimiter, strict=True))
     except csv.Error as error:
-        raise InputError(
-            f"Line {lines_above + done + 1:,} of {table} cannot be split into cells ({error}). "
-            "Check that each quote is closed, and that the file is not cut short."
-        ) from None
+        return Row(at + 1, [text.strip()], text, fault=str(error))
+    return Row(at + 1, [cell.strip() for cell in cells], text, spanned)
+
+
+def split_rows(text: str, delimiter: str) -> Iterator[Row]:
+    """Rows of trimmed cells, with their lines numbered from 1."""
+    # Files that were joined end to end keep their byte-order marks.
+    lines = io.StringIO(text.replace("\ufeff", ""), newline=None).readlines()
+    separator = None if delimiter == SPACES else delimiter
+    at = 0
+    while at < len(lines):
+        line = lines[at]
+        if '"' in line:
+            row = _quoted_row(lines, at, delimiter)
+        else:
+            cells = line.split(separator) if line != "\n" else ()
+            row = Row(at + 1, list(map(str.strip, cells)), line)
+        yield row
+        at += row.lines
 
 
 def _sample(text: str, delimiter: str) -> list[Row]:
+    """The first rows, with the comments and one of each run of blank lines among them."""
     rows: list[Row] = []
-    with suppress(InputError):  # the wrong separator, or a fault that reading will report
-        rows.extend(islice(split_rows(text, delimiter, 0, ""), SAMPLE_ROWS))
-    if delimiter == SPACES and rows and rows[0].cells[:1] == ["#"]:
-        rows[0].cells.pop(0)  # a header as NumPy and gnuplot write it
+    counted = 0
+    for row in islice(split_rows(text, delimiter), 100 * SAMPLE_ROWS):
+        if row.fault == OPEN_QUOTE and counted > 1:
+            break  # the text may just stop short
+        is_filled = any(row.cells)
+        if is_filled or (rows and any(rows[-1].cells)):
+            rows.append(row)
+        counted += is_filled and not row.mark
+        if counted == SAMPLE_ROWS:
+            break
     return rows
 
 
+def _merit(rows: list[Row], delimiter: str, reading: Reading) -> tuple[float, ...] | None:
+    """How well a separator reveals the expected names, and a table. None if it shows neither."""
+    filled = [row for row in rows if any(row.cells)]
+    plain = [row for row in filled if not row.mark]
+    plain = plain if len(plain) > 1 else filled
+    widths = Counter(len(row.cells) for row in plain)
+    width, regular = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    last = [row for row in plain if len(row.cells) == width][-10:]
+    cells = [cell for row in last for cell in row.cells if cell][-100:]
+    values = sum(map(is_value, cells)) / max(len(cells), 1)
+    if delimiter == SPACES and (not values or any(cell[-1] in ",;" for cell in cells[-width:-1])):
+        return None
+    is_split = delimiter != NO_SEPARATOR
+    headers = [row for row in filled if (len(row.cells) > 1) == is_split]
+    headers = [row for row in headers if not row.mark or len(row.cells) - width in (0, 1)]
+    expected = frozenset(() if reading.columns else map(loose, reading.expected))
+    found = max(names_found(headers, expected), default=0)
+    if not is_split:
+        return found, 0, 0, 0
+    if width < 2 and not found:
+        return None
+    return found, width > 1 and width == len(reading.columns or ()), width > 1, regular, values
+
+
 def choose_delimiter(text: str, reading: Reading) -> tuple[str, list[Row]]:
-    """The separator that best reveals the expected names and a table, and the first rows."""
-    expected = frozenset(map(loose, reading.expected))
-    best = NO_SEPARATOR, _sample(text, NO_SEPARATOR)
-    best_score: tuple[float, ...] = (
-        max((names_found(row, expected) for row in best[1][:100]), default=0),
-        0,
-        0,
-        0,
-    )
-    for delimiter in ("\t", ";", ",", "|", SPACES):
-        if delimiter not in text:
-            continue
-        rows = _sample(text, delimiter)
-        width, regular = usual_width(rows)
-        cells = [cell for row in rows[-20:] for cell in row.cells if cell][-200:]
-        values = sum(map(is_value, cells)) / max(len(cells), 1)
-        found = max(
-            (names_found(row, expected) for row in rows[:100] if len(row.cells) > 1), default=0
-        )
-        if delimiter == SPACES and (
-            not values or any(cell[-1] in ",;" for cell in cells[-width:-1])
-        ):
-            continue
-        if width < 2 and not found:
-            continue
-        score = found, width > 1 and width == len(reading.columns or ()), width > 1, regular, values
-        if score > best_score:
-            best = (delimiter, rows)
-            best_score = score
-    return best
+    """The best separator, and the first rows."""
+    choices = [NO_SEPARATOR, *(each for each in ("\t", ";", ",", "|", SPACES) if each in text)]
+    samples = {delimiter: _sample(text, delimiter) for delimiter in choices}
+    merits = {delimiter: _merit(rows, delimiter, reading) for delimiter, rows in samples.items()}
+    best = max(merits, key=lambda delimiter: merits[delimiter] or ())
+    return best, samples[best]

@@ -1,191 +1,165 @@
-"""Where the table is among a sheet's rows: its header, and the rows that are not observations."""
+"""The shape of a table, and what part each row of its sheet plays."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from itertools import zip_longest
 
-from plumbfit.errors import InputError
 from plumbfit.notes import Note
-from plumbfit.sources.cells.calendar import parse_instant
-from plumbfit.sources.cells.meaning import markers
-from plumbfit.sources.cells.numerals import UNIT, parse_numeral
-from plumbfit.sources.names import loose, tidy
+from plumbfit.sources.cells.markers import markers
+from plumbfit.sources.cells.numerals import could_scale, footnote_of, parse_numeral
 from plumbfit.sources.reading import Reading
-from plumbfit.words import counted, quoted
+from plumbfit.sources.sheets.rows import (
+    VALUES,
+    Look,
+    Row,
+    has_value,
+    is_value,
+    look_of,
+    spellings_of,
+)
 
 SAMPLE_ROWS = 200
+_CREDIT = re.compile(r"\W*((data )?sources?|(foot)?notes?) ?\d?:|©", re.I)
+_RULE = re.compile(r"[-=_+|: ]*(---|===|___)[-=_+|: ]*")
+_SEPARATORS = re.compile(r"[\s,;|]+")
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-    @property
-    def extent(self) -> int:
-        """The number of cells, not counting empty ones at the end."""
-        count = len(self.cells)
-        while count and not self.cells[count - 1]:
-            count -= 1
-        return count
-
-
-def is_value(cell: str) -> bool:
-    return bool(parse_numeral(cell) or parse_instant(cell))
+class Part(Enum):
+    OBSERVATION = auto()
+    DOUBTFUL = auto()  # an observation or a note, by where it stands
+    BLANK = auto()
+    COMMENT = auto()
+    HEADER = auto()
+    REPEAT = auto()  # of a line that stands with the header
 
 
 @dataclass
 class Layout:
     names: list[str]
-    lines_above: int  # the data starts on the line after this one
     sample: list[Row]  # the first rows of data
-    notes: tuple[Note, ...]
+    reading: Reading
+    label_mark: str = ""  # a comment mark that starts the first column's labels instead
+    header: Row | None = None
+    lines_above: int = 0  # the data starts on the line after this one
+    around_header: set[tuple[str, ...]] = field(default_factory=set)
+    notes: tuple[Note, ...] = ()
+
+    def __post_init__(self) -> None:
+        self._absent = markers(self.reading.missing)
+        self._not_comments = self._absent | markers(None)
+        columns = zip_longest(*(row.cells for row in self.sample), fillvalue="")
+        self.spellings = [spellings_of(next(columns, ())) for _ in self.names]
+        self.looks = list(map(self._usual_look, self.spellings))
+        self.value_columns = [at for at, look in enumerate(self.looks) if look in VALUES]
+
+    def _usual_look(self, spellings: Counter[str]) -> Look:
+        looks: Counter[Look] = Counter()
+        for spelling, rows in spellings.items():
+            looks[look_of(spelling, self._absent)] += rows
+        values = max(VALUES, key=looks.__getitem__)
+        if looks[values] and sum(looks[look] for look in VALUES) >= looks["word"]:
+            return values
+        return "word" if looks["word"] else "nothing"
 
     def decimal_marks(self) -> frozenset[str]:
         """The marks that the sample's numeric columns prove."""
-        marks: set[str | None] = set()
-        for position in range(len(self.names)):
-            numerals = [parse_numeral(cell) for cell in self.sampled(position)]
-            if 2 * numerals.count(None) <= len(numerals):
-                marks |= {numeral.proves for numeral in numerals if numeral}
-        return frozenset(filter(None, marks))
+        numerals = (parse_numeral(s) for at in self.value_columns for s in self.spellings[at])
+        return frozenset(filter(None, (numeral and numeral.proves for numeral in numerals)))
 
-    def sampled(self, position: int) -> list[str]:
-        return [cell for row in self.sample for cell in row.cells[position : position + 1] if cell]
+    @cached_property
+    def twins(self) -> dict[int, int]:
+        """For a column that comes again, name and cells alike: where it does."""
+        firsts: dict[str, int] = {}
+        pairs = ((firsts.setdefault(name, at), at) for at, name in enumerate(self.names))
+        return {
+            first: again
+            for first, again in pairs
+            if first != again and all(row.cells[first] == row.cells[again] for row in self.sample)
+        }
 
+    def looks_under_values(self, cells: Sequence[str]) -> list[Look]:
+        """Of the cells that stand in columns of numbers or times."""
+        return [look_of(cells[at], self._absent) for at in self.value_columns if at < len(cells)]
 
-def usual_width(rows: Iterable[Row]) -> tuple[int, int]:
-    """The commonest number of cells, and how many rows have it."""
-    widths = Counter(len(row.cells) for row in rows if any(row.cells))
-    return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    def is_comment(self, row: Row) -> bool:
+        mark = row.mark
+        if not mark or row.cells[0] in self._not_comments:
+            return False
+        return mark != self.label_mark or not row.has_width(len(self.names))
 
+    def flag_of(self, row: Row) -> str:
+        """The word or mark after a row's last value, such as Provisional."""
+        width = len(self.names)
+        if row.extent <= width or self.looks[-1] == "word":
+            return ""
+        flag = next(filter(None, row.cells[width:]))
+        is_mark = flag == footnote_of(" " + flag, self.reading.footnotes or ())
+        is_word = len(flag) > 2 and look_of(flag, self._not_comments) == "word"
+        is_flag = is_mark or (is_word and not could_scale(flag))
+        looks = [*self.looks_under_values(row.cells), look_of(row.cells[width - 1], self._absent)]
+        return flag if is_flag and "word" not in looks else ""
 
-def _bare(cell: str, expected: frozenset[str]) -> str:
-    """A header cell without the comment mark or the single quotes that some programs add."""
-    inner = cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == "'" else cell
-    uncommented = inner.removeprefix("#").strip()
-    return (
-        cell
-        if loose(cell) in expected
-        else uncommented
-        if loose(uncommented) in expected
-        else inner
-    )
+    def part_of(self, row: Row) -> Part:
+        cells = row.cells
+        if not any(cells):
+            return Part.BLANK
+        header = self.header
+        if header and cells[0] == header.cells[0] and _filled(row) == _filled(header):
+            return Part.HEADER
+        is_comment = self.is_comment(row)
+        if not is_comment and self._is_observation(row):
+            return Part.OBSERVATION
+        if _filled(row) in self.around_header:
+            return Part.REPEAT
+        is_rule = _RULE.fullmatch("".join(cells)) and not self._absent.issuperset(cells)
+        return Part.COMMENT if is_comment or is_rule else Part.DOUBTFUL
 
+    def _is_observation(self, row: Row) -> bool:
+        cells = row.cells
+        if row.fault or not (row.has_width(len(self.names)) or self.flag_of(row)):
+            return False
+        if self.looks[0] in VALUES and (look := look_of(cells[0], self._absent)) != "nothing":
+            return look in VALUES
+        if ":" in cells[0] and _CREDIT.match(cells[0]):
+            return False
+        if not self.value_columns:
+            return len(self.names) == 1 or row.filled > 1
+        return any(is_value(cells[at]) for at in self.value_columns)
 
-def names_found(row: Row, expected: frozenset[str]) -> int:
-    return (
-        len(expected.intersection(loose(_bare(cell, expected)) for cell in row.cells))
-        if expected
-        else 0
-    )
+    def is_damaged_observation(self, row: Row) -> bool:
+        """Whether its values stand where the table's do, if need be under another separator."""
+        words = _SEPARATORS.split(" ".join(row.cells).strip())
+        is_whole = len(words) == len(self.names) and not words[0].endswith(":")
+        for cells in [row.cells, words] if is_whole else [row.cells]:
+            looks = self.looks_under_values(cells)
+            if "word" not in looks and has_value(looks):
+                return True
+        return all(map(is_value, words))
 
-
-def find_layout(rows: Sequence[Row], reading: Reading, table: str) -> Layout:
-    """The header is the first row that best holds the names in use, or else the first full one."""
-    rows = [row for row in rows if any(row.cells)]
-    if not rows:
-        raise InputError(f"{table} is empty: it has no header and no rows.")
-    given = [tidy(name) for name in reading.columns or ()]
-    if given:
-        rows = [
-            row for row in rows if not row.cells[0].startswith("#") or row.filled == len(given)
-        ] or rows
-        if list(map(loose, rows[0].cells[: rows[0].extent])) != list(map(loose, given)):
-            return Layout(given, rows[0].line - 1, rows, ())
-    extent = Counter(row.extent for row in rows).most_common(1)[0][0]
-    expected = frozenset(map(loose, reading.expected))
-
-    def likeness(position: int) -> tuple[int, bool, bool]:
-        row = rows[position]
-        found = names_found(row, expected)
-        return found, 2 * row.filled > extent, bool(found) and row.extent >= extent
-
-    at = 0 if given else max(range(min(len(rows), SAMPLE_ROWS // 2)), key=likeness)
-    header = rows[at]
-    sample = rows[at + 1 :]
-    names = [tidy(_bare(cell, expected)) for cell in header.cells[: header.extent]]
-    first = int(bool(sample) and sample[0].cells[0] == "1")
-    numbered = [(len(names) + 1, str(first + number)) for number in range(len(sample))]
-    if (
-        len(sample) > 2
-        and [(row.extent, row.cells[0]) for row in sample] == numbered
-        and len(header.cells) == len(names)
-    ):
-        names.insert(0, "")  # R and pandas can leave the row numbers out of the header
-    names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
-    notes = [f"Skipped {counted(at, 'line')} above the header of {table}."] if at else []
-    last = header
-    if sample and _holds_units(sample[0], sample[1:], reading):
-        last = sample.pop(0)
-        notes.append(f"Skipped the row of units on line {last.line} of {table}.")
-    return Layout(
-        names,
-        last.line + sum(cell.count("\n") for cell in last.cells),
-        sample,
-        tuple(map(Note, notes)),
-    )
-
-
-def _holds_units(row: Row, below: Sequence[Row], reading: Reading) -> bool:
-    """Whether a row has only units, at least one of them above a column of numbers."""
-    cells = {i: cell for i, cell in enumerate(row.cells) if cell not in markers(reading.missing)}
-    if not below or not all(UNIT.fullmatch(cell) and not is_value(cell) for cell in cells.values()):
-        return False
-    return any(i < len(below[0].cells) and is_value(below[0].cells[i]) for i in cells)
-
-
-def without_footer(rows: list[Row], width: int, table: str) -> tuple[list[Row], tuple[Note, ...]]:
-    """Leave out empty rows at the end, and remarks there that fill only the first cell."""
-    rows = list(rows)
-    remarks = []
-    while rows:
-        last = rows[-1]
-        if last.extent:
-            apart = len(rows) > 1 and not rows[-2].extent
-            wordy = re.search(r"[ :#`]", last.cells[0]) is not None
-            words = re.split(
-                r"[\s,;|]+", last.cells[0]
-            )  # a row with the wrong separator is no note
-            numeric = (
-                is_value(last.cells[0])
-                or (len(words) == width and is_value(words[-1]) and ":" not in words[0])
-                or all(map(is_value, words))
-            )
-            if width == 1 or last.extent > 1 or numeric or not (apart or wordy):
-                break
-            remarks.append(last)
-        rows.pop()
-    return rows, tuple(
-        Note(f"Skipped the note {quoted(r.cells[0])} on line {r.line:,} of {table}.")
-        for r in remarks
-    )
+    def is_remark(self, row: Row, set_apart: bool) -> bool:
+        """Whether a doubtful row reads as a title or a footer."""
+        first = next(filter(None, row.cells))
+        if _CREDIT.match(first):
+            return True
+        looks = self.looks_under_values(row.cells)
+        is_whole = row.has_width(len(self.names))
+        is_wordy = re.search(r"[ :`]", first) is not None and not is_value(first)
+        if row.fault or self.is_damaged_observation(row):
+            return set_apart and is_wordy and not is_whole and not row.fault and row.filled > 1
+        if not is_whole:
+            return set_apart or is_wordy or "word" in looks
+        if row.filled == 1 and not row.cells[0] and "word" not in looks:
+            return False  # a label with every value missing
+        if not has_value(looks):
+            return set_apart or (is_wordy and (row.filled == 1 or "word" in looks))
+        return set_apart or ":" in first
 
 
-def observations(rows: Iterable[Row], width: int, reading: Reading, table: str) -> list[Row]:
-    """The rows that are not empty, each checked to have the header's width."""
-    kept = []
-    for row in rows:
-        count = len(row.cells)
-        if not any(row.cells) and not (reading.for_prediction and count >= width):
-            continue
-        if count < width or (count > width and row.extent > width):
-            hint = (
-                "Is a value missing, or the file cut short?"
-                if count < width
-                else ("Put quotes around values that contain the separator, decimal commas too.")
-            )
-            raise InputError(
-                f"Line {row.line:,} of {table} has "
-                f"{counted(count if count < width else row.extent, 'field')}, but the table has "
-                f"{counted(width, 'named column')}. {hint}"
-            )
-        kept.append(row)
-    return kept
+def _filled(row: Row) -> tuple[str, ...]:
+    return tuple(row.cells[: row.extent])

@@ -1,30 +1,43 @@
 """Telling a row of totals from an observation."""
 
 import re
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import numpy as np
 
 from plumbfit.errors import InputError
+from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch
-from plumbfit.sources.cells.meaning import present_cells
 from plumbfit.sources.cells.numerals import parse_numeral
-from plumbfit.sources.columns import Text
-from plumbfit.sources.sheets.layout import Layout, Row, is_value
+from plumbfit.sources.cells.spelled import Spelled
+from plumbfit.sources.reading import skipping
+from plumbfit.sources.sheets.layout import Layout
+from plumbfit.sources.sheets.rows import Row, is_value
 from plumbfit.words import quoted
 
 _LABEL = re.compile(
-    r"((grand|sub|overall)[ -]?)?(totals?|totale|totaal|sums?|summe|somme|suma|gesamt|overall|all"
-    r"|average|avg|mean|median|std|stdev|итого|合計|合计|总计|합계)([:.]| .*)?",
+    r"(?:(?:grand|sub|overall)[ -]?)?(?:totals?|totale|totaal|sums?|summe|somme|suma"
+    r"|gesamt|overall|all|average|avg|mean|median|std|stdev|итого|合計|合计|总计|합계)"
+    r"(?:[:.]| .*)?",
     re.I,
 )
+_WHOLE_WORD = re.compile(rb"[sSeE]?(?![A-Za-z])")
 _FEWEST_ROWS = 4  # below that, 1, 2, 3 is more likely to be data than a sum
+_BATCHES_RECALLED = 12
+_IF_DATA = "If it is an observation, say totals=False (--no-totals)."
 
 
 def has_totals_word(data: bytes) -> bool:
     """A quick search of raw text. A single letter is quicker still, so it goes first."""
-    return any(word[-1:] in data and word in data for word in (b"otal", b"OTAL"))
+    for word in b"otal", b"OTAL":
+        at = data.find(word) if word[:1] in data and word[-1:] in data else -1
+        while at >= 0:
+            if _WHOLE_WORD.match(data, at + len(word)):
+                return True
+            at = data.find(word, at + 1)
+    return False
 
 
 def _totals_label(row: Row, others: Sequence[Row]) -> str | None:
@@ -39,71 +52,78 @@ def _totals_label(row: Row, others: Sequence[Row]) -> str | None:
 
 
 class Totals:
-    """Running sums of the columns in use."""
+    """Running sums of the numeric columns in use."""
 
-    def __init__(self, layout: Layout, positions: dict[str, int], decimal: str) -> None:
+    def __init__(self, layout: Layout, positions: dict[str, int], decimal: str, table: str) -> None:
         self._layout = layout
         self._positions = positions
         self._decimal = decimal
+        self._table = table
+        self._is_wanted = layout.reading.totals is not False
         self._sums = dict.fromkeys(positions, 0.0)
-        self._rows = 0
+        self._count = 0
+        self._recent: deque[dict[str, Array]] = deque(maxlen=_BATCHES_RECALLED)
+        self._subtotal: Row | None = None  # which is an error unless it is the last row
 
-    def _number(self, cell: str) -> str | None:
-        numeral = parse_numeral(cell)
-        if not numeral:
-            return None
-        readings = numeral.with_point, numeral.with_comma
-        return next(filter(None, readings[::-1] if self._decimal == "," else readings))
+    def _number(self, cell: str) -> str:
+        numeral = parse_numeral(cell, self._layout.reading.footnotes or ())
+        return numeral.spelled(self._decimal) if numeral and numeral.unit != "%" else ""
 
-    def add(self, batch: Batch) -> None:
-        self._rows += batch.rows
-        for name in self._positions:
-            column = batch.column(name)
-            if isinstance(column, Text):
-                if not any(map(parse_numeral, self._layout.sampled(self._positions[name])[:20])):
-                    continue
-                column = present_cells(column, batch)
-                values = np.array(
-                    [float(self._number(label) or 0) for label in column.labels] + [0]
-                )
-                values = values[column.codes]
-            elif column.is_time:
-                continue
-            else:
-                values = column.values
+    def _values(self, batch: Batch, name: str) -> Array:
+        raw = batch.raw[name]
+        return (raw.numerals.values(self._decimal) if isinstance(raw, Spelled) else raw).values
+
+    def add(self, batch: Batch, rows: Sequence[Row]) -> None:
+        """Raise for a labelled row, other than the last, that sums a run of its neighbours."""
+        if not self._is_wanted:
+            return
+        if not self._count and len(self._layout.sample) > len(rows):
+            self._find_subtotals(self._layout.sample)
+            self._subtotal = None
+        self._refuse(self._subtotal)
+        self._find_subtotals(rows)
+        self._count += batch.rows
+        self._recent.append({name: self._values(batch, name) for name in self._positions})
+        for name, values in self._recent[-1].items():
             with np.errstate(all="ignore"):
                 total = float(values.sum())
                 self._sums[name] += total if total == total else float(np.nansum(values))
 
-    def refuse_subtotals(self, rows: Sequence[Row], table: str) -> None:
-        """Raise for a labelled row, other than the last, that sums a run of its neighbours."""
-        rows = [row for row in rows if row.filled > 1 and len(row.cells) >= len(self._layout.names)]
-        labelled = (i for i, row in enumerate(rows[:-1]) if any(map(_LABEL.fullmatch, row.cells)))
-        for at in islice(labelled, 20):
-            repeatable = has_totals_word(
-                " ".join(filter(_LABEL.fullmatch, rows[at].cells)).encode()
+    def _refuse(self, subtotal: Row | None) -> None:
+        if subtotal:
+            raise InputError(
+                f"Line {subtotal.line:,} of {self._table} is a totals row among the observations: "
+                f"it is labelled so, and sums or averages the rows next to it. "
+                f"{skipping(subtotal.line)} {_IF_DATA}"
             )
-            if not repeatable and not _totals_label(rows[at], [*self._layout.sample, *rows]):
-                continue
-            sums_a_run = []
-            for position in self._positions.values():
-                values = np.array([float(self._number(row.cells[position]) or 0) for row in rows])
-                runs = np.append(np.cumsum(values[:at][::-1])[1:], np.cumsum(values[at + 1 :])[1:])
-                if values[at]:
-                    # The rows that it sums may reach beyond these, but then it dwarfs them.
-                    dwarfs = len(rows) > 10 and abs(values[at]) > np.abs(values).sum() / 2
-                    averages = at > 2 and np.isclose(
-                        values[:at].mean(), values[at], rtol=2e-3, atol=0
-                    )
-                    sums_a_run.append(
-                        dwarfs or averages or np.isclose(runs, values[at], rtol=1e-6, atol=0).any()
-                    )
-            if 2 * sum(sums_a_run) > len(sums_a_run):
-                raise InputError(
-                    f"Line {rows[at].line:,} of {table} is a totals row among the observations: "
-                    "it is labelled so, and sums or averages the rows next to it. Delete the "
-                    "rows of totals."
-                )
+
+    def _find_subtotals(self, rows: Sequence[Row]) -> None:
+        if self._layout.reading.for_prediction:
+            return
+        cells = {cell for row in rows for cell in row.cells if cell[:1].isalpha()}
+        if not (labels := set(filter(_LABEL.fullmatch, cells))):
+            return
+        labelled = (at for at, row in enumerate(rows) if not labels.isdisjoint(row.cells))
+        for at in islice(labelled, 20):
+            repeatable = has_totals_word(" ".join(labels.intersection(rows[at].cells)).encode())
+            if repeatable or _totals_label(rows[at], [*self._layout.sample, *rows]):
+                votes = [self._sums_a_run(name, rows, at) for name in self._positions]
+                if votes.count(True) > votes.count(False):
+                    self._subtotal = rows[at]
+                    self._refuse(rows[at] if at < len(rows) - 1 else None)
+
+    def _sums_a_run(self, name: str, rows: Sequence[Row], at: int) -> bool | None:
+        """None if the row has no number there."""
+        own = np.array([float(self._number(row.cells[self._positions[name]]) or 0) for row in rows])
+        value = own[at]
+        if not value:
+            return None
+        above = np.nan_to_num(np.concatenate([*(each[name] for each in self._recent), own[:at]]))
+        runs = np.append(np.cumsum(above[::-1])[1:], np.cumsum(own[at + 1 :])[1:])
+        # The rows that it sums may reach beyond these, but then it dwarfs them.
+        dwarfs = len(rows) > 10 and abs(value) > np.abs(own).sum() / 2
+        averages = len(above) > 2 and np.isclose(above.mean(), value, rtol=2e-3, atol=0)
+        return bool(dwarfs or averages or np.isclose(runs, value, rtol=1e-6, atol=0).any())
 
     def _above(self, row: Row, position: int) -> list[str]:
         return [
@@ -118,31 +138,29 @@ class Totals:
         matches = []
         for name, position in self._positions.items():
             number = self._number(row.cells[position])
-            total = self._sums[name]
-            if not number:
+            value = float(self._recent[-1][name][-1])
+            if not number or value != value:
                 continue
-            value = float(number)
+            total = self._sums[name] - value
             # A sheet shows a sum to a fixed number of decimals.
-            rounding = 0.5 * 10.0 ** -len(number.partition(".")[2]) * (self._rows + 1) ** 0.5
+            rounding = 0.5 * 10.0 ** -len(number.partition(".")[2]) * self._count**0.5
             equal = abs(value - total) <= max(1e-9 * abs(total), min(rounding, 1e-3 * abs(total)))
-            others = (
-                [abs(float(self._number(cell) or 0)) for cell in self._above(row, position)]
-                if equal
-                else []
-            )
+            cells = self._above(row, position) if equal else []
+            others = [abs(float(self._number(cell) or 0)) for cell in cells]
             precise = len(number.replace(".", "").strip("+-0")) > 3 and abs(value) not in others
             if not equal or precise or abs(value) > max(others, default=0):
                 matches.append(equal)
         return matches
 
-    def is_totals_row(self, rows: Sequence[Row], batch: Batch) -> bool:
-        """Whether the last of `rows` sums up those added so far. Raises if that is in doubt."""
-        row = rows[-1]
+    def is_totals_row(self, row: Row, neighbours: Callable[[], list[Row]]) -> bool:
+        """Whether the last row that was added sums up the others. Raises if that is in doubt."""
+        if not self._is_wanted:
+            return False
         matches = self._matches(row)
-        label = _totals_label(row, [*self._layout.sample, *rows])
+        label = _totals_label(row, self._layout.sample) and _totals_label(row, neighbours())
         if label and any(matches):
             return True
-        if batch.conventions.reading.for_prediction:
+        if self._layout.reading.for_prediction:
             return False
         clue = f"is labelled {quoted(label)}" if label else ""
         if sum(matches) >= 2 or matches == [True]:
@@ -151,14 +169,13 @@ class Totals:
             # A gap, or a word where the other rows have numbers, is what a totals row looks like.
             out_of_place = any(not words[i] or any(map(is_value, self._above(row, i))) for i in new)
             ordinary = bool(words) and not new  # its labels are those of other rows
-            if out_of_place or (len(matches) > 1 and self._rows >= _FEWEST_ROWS):
+            if out_of_place or (len(matches) > 1 and self._count > _FEWEST_ROWS):
                 return True
-            if not ordinary and self._rows >= (2 if new else _FEWEST_ROWS):
+            if not ordinary and self._count > (2 if new else _FEWEST_ROWS):
                 clue = "equals the sums of the rows above"
         if clue:
             raise InputError(
-                f"The last row of {batch.conventions.name}, on line {row.line:,}, {clue}, so it "
-                "may be a totals row. Delete it if so; if it is an observation, move it above "
-                "another row."
+                f"The last row of {self._table}, on line {row.line:,}, {clue}, so it may be a "
+                f"totals row. {skipping(row.line)} {_IF_DATA}"
             )
         return False
