@@ -42,7 +42,8 @@ def test_help_loads_no_heavy_library():
 
 def test_fit_show_and_standard_input_print_the_same_table(folder, houses):
     piped = plumbfit("fit", "-", FORMULA, "--save", "new.json", input=houses.to_csv(index=False))
-    assert piped.stdout == plumbfit("show", "new.json").stdout == f"{pf.fit(houses, FORMULA)}\n"
+    expected = f"{pf.fit('h.csv', FORMULA)}\n".replace("h.csv", "standard input")
+    assert piped.stdout == plumbfit("show", "new.json").stdout == expected
 
 
 @pytest.mark.parametrize(
@@ -268,7 +269,7 @@ def test_predict_takes_weights_and_unseen_levels(folder, houses):
 
 def test_standardize_reaches_the_penalty(folder, houses):
     run = plumbfit("fit", "h.csv", FORMULA, "--penalty=lasso", "--alpha=0.1", "--standardize")
-    assert run.stdout == f"{pf.fit(houses, FORMULA, penalty=pf.Lasso(0.1, standardize=True))}\n"
+    assert run.stdout == f"{pf.fit('h.csv', FORMULA, penalty=pf.Lasso(0.1, standardize=True))}\n"
 
 
 def test_predict_ends_quietly_when_its_reader_leaves(folder, houses):

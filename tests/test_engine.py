@@ -187,7 +187,8 @@ def test_a_pipe_gives_the_report_that_its_file_does(houses, tmp_path):
         flags = "--cov", "HC3", "--report", tmp_path / name, "--plot", picture
         run = plumbfit("fit", source, "price ~ area", *flags, input=houses.to_csv(index=False))
         assert run.returncode == 0, run.stderr
-        pages.append(((tmp_path / name).read_text().split("<img")[0], picture.read_bytes()))
+        page = (tmp_path / name).read_text().replace("standard input", str(tmp_path / "h.csv"))
+        pages.append((page.split("<img")[0], picture.read_bytes()))
     assert "Standard errors: HC3" in pages[0][0]
     assert pages[0] == pages[1]
 
@@ -195,7 +196,8 @@ def test_a_pipe_gives_the_report_that_its_file_does(houses, tmp_path):
 def test_each_keyword_is_in_the_signature_the_docstring_and_the_flags():
     usage = plumbfit("fit", "--help").stdout
     assert list(inspect.signature(pf.fit).parameters) == ["data", "y", *KEYWORDS]
-    assert all(f"    {name}: " in pf.fit.__doc__ and f"--{name}" in usage for name in KEYWORDS)
+    assert all(f"    {name}: " in pf.fit.__doc__ for name in KEYWORDS)
+    assert all(f"--{name.replace('_', '-')}" in usage for name in KEYWORDS)
     with pytest.raises(TypeError, match="wieghts"):
         pf.fit([1, 2], [1, 2], wieghts=[1, 1])
 
@@ -206,6 +208,7 @@ def test_no_keyword_is_lost_on_plain_arrays(rng, width):
     X, y, counts = rng.normal(size=(9000, width)), rng.normal(size=9000), rng.integers(1, 9, 9000)
     values = {"method": "tls", "intercept": False, "cov": "HC1", "penalty": pf.Ridge(9.0)}
     values |= {"positive": True, "decimal": ",", "dayfirst": True}
+    values |= {"date_format": "%Y", "percent": "number", "totals": False}
     plain = pf.fit(X, -X[:, 0] + y)
     for name, keyword in KEYWORDS.items():
         value = values.get(name, counts if keyword.is_column else "1")

@@ -1,5 +1,7 @@
 """What all files share: finding them, reporting progress, and noticing that they changed."""
 
+from __future__ import annotations
+
 import glob
 import os
 import stat
@@ -10,6 +12,7 @@ from typing import Any
 
 from plumbfit.errors import InputError, MissingFileError
 from plumbfit.sources.batch import Source
+from plumbfit.sources.reading import Reading
 from plumbfit.words import printable, quoted
 
 # Told (file name, fraction read) as a pass goes on.
@@ -75,6 +78,10 @@ class File(Source):
         self.name = "standard input" if path == "-" else printable(path)
         self.files = (self.name,)
         self.rereadable = first_seen is not None
+
+    def open_another(self, path: str, first_seen: tuple[int, ...] | None, reading: Reading) -> File:
+        """A file of the same kind, which may profit from what this one has shown."""
+        return type(self)(path, first_seen, reading)  # type: ignore[call-arg]
 
     def report(self, fraction: float) -> None:
         if listener := progress.get():

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any, cast
 
 import numpy as np
 
 from plumbfit.sources.batch import Source
-from plumbfit.sources.files import find_files, is_path, signature
+from plumbfit.sources.files import File, find_files, is_path, signature
 from plumbfit.sources.joined import Concatenated, TableIterator, WithColumns
 from plumbfit.sources.matrix import Matrices, feature_matrix, target_array
 from plumbfit.sources.memory import is_table, memory_table, raw_column
@@ -35,8 +35,11 @@ class OnCluster:
     patterns: list[str]
 
 
+_resolved = cache(resolve_name)
+
+
 def _reader(path: str) -> Any:
-    return resolve_name(FILE_READERS.get(os.path.splitext(path)[1].lower(), _TEXT_READER))
+    return _resolved(FILE_READERS.get(os.path.splitext(path)[1].lower(), _TEXT_READER))
 
 
 def open_file(found: tuple[str, tuple[int, ...] | None], reading: Reading) -> Source:
@@ -54,9 +57,18 @@ def _open_files(patterns: Sequence[Any], reading: Reading, on_cluster: bool) -> 
 
         return RemoteFiles(paths, opener)
     files = [(path, signature(path)) for path in paths]
+    first = cast(File, opener(files[0]))
     if len(files) == 1:
-        return opener(files[0])
-    return Concatenated(files, opener, all(seen for _, seen in files), [*map(printable, paths)])
+        return first
+
+    def open_part(found: tuple[str, tuple[int, ...] | None]) -> Source:
+        if found is files[0]:
+            return first
+        is_alike = _reader(found[0]) is type(first)
+        return first.open_another(*found, reading) if is_alike else opener(found)
+
+    rereadable = all(seen for _, seen in files)
+    return Concatenated(files, open_part, rereadable, list(map(printable, paths)))
 
 
 def open_table(data: Any, reading: Reading) -> Source | None:

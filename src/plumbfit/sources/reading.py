@@ -12,6 +12,8 @@ from plumbfit.checks import checked_count, checked_flag
 from plumbfit.errors import InputError
 from plumbfit.keywords import Keyword, check_keywords, keywords_of
 
+LAST_LINE = 2**62  # of a range that is left open
+
 
 def _markers(given: Any, _: str) -> tuple[str, ...]:
     single = isinstance(given, str | numbers.Number) or not isinstance(given, Iterable)
@@ -52,7 +54,7 @@ def _lines(given: Any, name: str) -> tuple[range, ...]:
         if match and "-" not in part and "," in given:
             match = None  # which could be a count, or one line
         first = int(match[1] or 1) if match else 0
-        last = int(match[2] or 2**62) if match else 0
+        last = int(match[2] or LAST_LINE) if match else 0
         if not match or not any(match.groups()) or (match[1] and not 0 < first <= last):
             raise InputError(
                 f'{name} must be a number of first lines, or ranges of lines such as "22-22" or '

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import zlib
+from typing import Any
 
 from plumbfit import limits
 from plumbfit.engine.fit import Fit
@@ -79,6 +80,13 @@ def _whole_number(digits: str) -> float:
     return -0.0 if digits == "-0" else int(digits)
 
 
+def _with_keys_of(stored: Any, rebuilt: Any) -> Any:
+    """Without the optional keys that the file left out."""
+    if isinstance(stored, dict) and isinstance(rebuilt, dict):
+        return {key: _with_keys_of(stored[key], rebuilt[key]) for key in rebuilt if key in stored}
+    return rebuilt
+
+
 def _verified(record: Record) -> Fit:
     """A formatter may have written 2.0 as 2, so a wrong checksum is tried again with floats."""
     stated = record.pop("checksum")
@@ -88,7 +96,7 @@ def _verified(record: Record) -> Fit:
         fit = from_record(version_1.migrated(record))
     elif record["version"] == VERSION:
         fit = from_record(record)
-        intact = intact or stated == checksum(_record_of(fit))
+        intact = intact or stated == checksum(_with_keys_of(record, _record_of(fit)))
     else:
         raise ValueError("its format version is unknown")
     if not intact:

@@ -7,7 +7,8 @@ each shape says where the digits of all its cells are.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ def shape_of(cell: str) -> str:
 
 def with_plain_digits(text: str) -> str:
     return text if text.isascii() else _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text)
+
+
+@lru_cache(maxsize=32)
+def _with_digits(markers: frozenset[str]) -> dict[str, str]:
+    """The shape of each that has any."""
+    return {cell: shape_of(cell) for cell in markers if any(map(str.isdecimal, cell))}
 
 
 def _encoded(text: str) -> bytes:
@@ -69,7 +76,7 @@ def _from_arrow(array: Any) -> tuple[Text, Array, Array]:
 class Shapes:
     """A column of text. Each row's code is its group, or -1 for a missing cell."""
 
-    def __init__(self, text: Any, absent: Collection[str]) -> None:
+    def __init__(self, text: Any, absent: frozenset[str]) -> None:
         """`text` is a `Text` or an Arrow array, and `absent` lists the missing markers."""
         shapes, data, self._starts = (_from_labels if isinstance(text, Text) else _from_arrow)(text)
         self._data = data
@@ -79,9 +86,9 @@ class Shapes:
         self.shapes = list(map(tidy, shapes.labels))
         self._leave_out(absent)
 
-    def _leave_out(self, absent: Collection[str]) -> None:
+    def _leave_out(self, absent: frozenset[str]) -> None:
         gone = np.array([*(s in absent and DIGIT not in s for s in self.shapes), True])
-        numbered = {cell: shape_of(cell) for cell in absent if any(map(str.isdecimal, cell))}
+        numbered = _with_digits(absent)
         if not gone[:-1].any() and not numbered:
             return
         missing = gone[self.codes]

@@ -30,7 +30,7 @@ def record_start(data: bytes, before: int) -> int:
     """
     cut = _line_start(data, before)
     start = cut
-    floor = max(cut - _LONGEST_QUOTED, 0)
+    floor = max(cut - _LONGEST_QUOTED, cut // 2)
     quote = data.rfind(b'"', floor, start)
     while quote >= 0:
         if quote > floor and data[quote - 1 : quote] == b'"':

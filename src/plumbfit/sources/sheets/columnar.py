@@ -39,13 +39,15 @@ class ColumnParser:
         self._decimal = decimal
         self._positions = positions
         self._absent = markers(conventions.reading.missing)
-        self._types = {n: "label" if wanted[n] else self._type(at) for n, at in positions.items()}
+        for at in set(positions.values()) - layout.arrow_types.keys():
+            layout.arrow_types[at] = self._type(at)
+        self._types = {
+            n: "label" if wanted[n] else layout.arrow_types[at] for n, at in positions.items()
+        }
         self._marks = [mark.encode() for mark in COMMENT_MARKS if mark != layout.label_mark]
         # Where the first rows already use that word, and sum nothing, it is an ordinary label.
-        cells = "\n".join(spelling for column in layout.spellings for spelling in column)
-        self._seeks_totals = layout.reading.totals is not False and not has_totals_word(
-            cells.encode()
-        )
+        is_label = has_totals_word(layout.sample_text.encode())
+        self._seeks_totals = layout.reading.totals is not False and not is_label
         # A repeat of the header fails to convert, unless no value in use has a word for its name.
         typed = (at for name, at in positions.items() if self._types[name] != "label")
         shows = any(layout.looks[at] in VALUES and not is_value(layout.names[at]) for at in typed)
@@ -132,13 +134,10 @@ class ColumnParser:
             return column if all(column.instants.forms) else None
         if look == "nothing":
             return column
-        column.numerals.values(self._decimal)
-        return (
-            column
-            if all(column.numerals.parsed)
-            or (self._conventions.reading.date_format and all(column.instants.forms))
-            else None
-        )
+        column.numerals.values(self._decimal)  # here, on a thread of its own
+        if all(column.numerals.parsed):
+            return column
+        return column if all(column.instants.forms) else None
 
     def _table(self, data: bytes, types: dict[str, str]) -> tuple[Any, bool]:
         """(the table or None, whether it is not a cell's type that stood in the way)."""

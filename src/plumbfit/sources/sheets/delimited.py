@@ -1,5 +1,7 @@
 """Text files: CSV, TSV and space-aligned, plain or compressed."""
 
+from __future__ import annotations
+
 import bz2
 import codecs
 import gzip
@@ -17,6 +19,7 @@ from typing import Any
 from plumbfit.errors import InputError
 from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import Wanted
+from plumbfit.sources.files import File
 from plumbfit.sources.reading import Reading
 from plumbfit.sources.sheets.chunks import (
     after_lines,
@@ -26,12 +29,13 @@ from plumbfit.sources.sheets.chunks import (
     with_lines_emptied,
 )
 from plumbfit.sources.sheets.columnar import ColumnParser
-from plumbfit.sources.sheets.dialect import choose_delimiter
+from plumbfit.sources.sheets.dialect import choose_delimiter, split_rows
 from plumbfit.sources.sheets.header import find_layout
 from plumbfit.sources.sheets.layout import Part
-from plumbfit.sources.sheets.rows import Row
+from plumbfit.sources.sheets.rows import Row, moved_down
 from plumbfit.sources.sheets.sheet import Observations, Piece, Sheet
 from plumbfit.sources.sheets.stretches import Splitter, Stretch
+from plumbfit.sources.sheets.totals import has_totals_label
 from plumbfit.words import quoted
 
 _COMPRESSION = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
@@ -43,7 +47,13 @@ _NEVER_IN_TEXT = re.compile(rb"[\x01-\x08\x0e-\x19]")
 class DelimitedFile(Sheet):
     options = frozenset({"columns", "encoding", "skip", "totals"})
 
-    def __init__(self, path: str, first_seen: tuple[int, ...] | None, reading: Reading) -> None:
+    def __init__(
+        self,
+        path: str,
+        first_seen: tuple[int, ...] | None,
+        reading: Reading,
+        precedent: DelimitedFile | None = None,
+    ) -> None:
         super().__init__(path, first_seen)
         self._reading = reading
         self._start = b""
@@ -51,16 +61,41 @@ class DelimitedFile(Sheet):
         chunks = self._chunks()
         self._first = list(islice(chunks, 2))  # the second shows whether there is more
         self._unread = None if self.rereadable else chunks
+        # One small file is parsed sooner than Arrow is imported.
+        self._by_arrow = (
+            len(self._first) > 1 or len(self._first[0]) > _SMALL_BYTES or bool(precedent)
+        )
+        if precedent and self._is_laid_out_like(precedent):
+            self.settle(precedent.layout, reading, precedent.conventions.delimiter)
+            return
         opening = _opening(self._first[0])
         if b"\0" in opening[:1024]:
             raise self._unreadable("(it has zero bytes)")
         delimiter, rows = choose_delimiter(opening.decode(errors="replace"), reading)
-        self._check_encoding(
-            opening[: after_lines(opening, rows[-1].line if rows else 0)], self._blank_lines
-        )
-        for row in rows:
-            row.line += self._blank_lines
+        sampled = after_lines(opening, rows[-1].line if rows else 0)
+        self._check_encoding(opening[:sampled], self._blank_lines)
+        rows = moved_down(rows, self._blank_lines)
         self.settle(find_layout(rows, reading, self.name, delimiter), reading, delimiter)
+
+    def open_another(self, path: str, first_seen: tuple[int, ...] | None, reading: Reading) -> File:
+        return DelimitedFile(path, first_seen, reading, precedent=self)
+
+    def _is_laid_out_like(self, other: DelimitedFile) -> bool:
+        """Such files share a layout, which takes longer to find than a small file to read."""
+        if len(self._first) > 1 or len(self._first[0]) > _SAMPLE_BYTES or not other.layout.header:
+            return False
+        own, theirs = self._first[0], other._first[0]
+        top = after_lines(theirs, other.layout.lines_above - other._blank_lines)
+        if (self._blank_lines, own[:top]) != (other._blank_lines, theirs[:top]):
+            return False
+        body = own[top:].decode(errors="replace")
+        first = next(split_rows(body[: body.find("\n") + 1], other.conventions.delimiter), None)
+        if not first or not other.layout.is_plain_observation(first):
+            return False
+        marks_agree = all(
+            (mark in body) == (theirs.find(mark.encode(), top) > 0) for mark in ".,#%"
+        )
+        return marks_agree and not has_totals_label(body)
 
     def _chunks(self) -> Iterator[bytes]:
         """From the first line that is not blank."""
@@ -133,7 +168,7 @@ class DelimitedFile(Sheet):
 
     def pieces(self, positions: dict[str, int], wanted: Wanted, head: bool) -> Iterator[Piece]:
         parser = None
-        if len(self._first) > 1 or len(self._first[0]) > _SMALL_BYTES:
+        if self._by_arrow:
             parser = ColumnParser(self.layout, self.conventions, self.decimal, positions, wanted)
         splitter = Splitter(self.layout, self.conventions.delimiter, parser)
         line = max(self.layout.lines_above, self._blank_lines)
@@ -152,24 +187,18 @@ class DelimitedFile(Sheet):
             yield self._piece(Stretch(unfinished, 0, splitter.rows(unfinished)), line, splitter)
 
     def _piece(self, stretch: Stretch, lines_above: int, splitter: Splitter) -> Piece:
-        rows = _moved_down(stretch.rows, lines_above)
+        rows = moved_down(stretch.rows, lines_above)
         batch = stretch.batch
         if batch is None:
             self._check_encoding(stretch.data, lines_above)
             return rows
         if batch.lines:
             batch.lines = range(lines_above + 1, lines_above + 1 + batch.rows)
-        return Observations(batch, rows[0], partial(self._split, stretch, lines_above, splitter))
+        return Observations(batch, rows, partial(self._split, stretch, lines_above, splitter))
 
     def _split(self, stretch: Stretch, lines_above: int, splitter: Splitter) -> list[Row]:
-        rows = _moved_down(splitter.rows(stretch.data), lines_above)
+        rows = moved_down(splitter.rows(stretch.data), lines_above)
         return [row for row in rows if self.layout.part_of(row) is not Part.BLANK]
-
-
-def _moved_down(rows: list[Row], lines: int) -> list[Row]:
-    for row in rows:
-        row.line += lines
-    return rows
 
 
 def _opening(data: bytes) -> bytes:

@@ -11,7 +11,7 @@ from plumbfit.sources.names import loose
 from plumbfit.sources.reading import Reading
 from plumbfit.sources.sheets.header import SPACES, names_found
 from plumbfit.sources.sheets.layout import SAMPLE_ROWS
-from plumbfit.sources.sheets.rows import COMMENT_MARKS, Row, is_value
+from plumbfit.sources.sheets.rows import Row, is_value
 
 NO_SEPARATOR = "\x1f"
 OPEN_QUOTE = "a quote is never closed"
@@ -25,10 +25,17 @@ def _cells(lines: Iterator[str], delimiter: str, strict: bool = False) -> Iterat
 
 
 def _quoted_row(lines: list[str], at: int, delimiter: str) -> Row:
-    """The record that starts on a line with a quote. If it is faulty, just that line."""
+    """The record that starts on a line with a quote. A comment's quotes need not be closed."""
+    row = _record(lines, at, delimiter)
+    is_prose = row.text.lstrip()[1:2] == " "
+    if row.mark and (row.fault or (row.lines > 1 and is_prose)):
+        return Row(row.line, list(map(str.strip, row.text.split(delimiter))), row.text)
+    return row
+
+
+def _record(lines: list[str], at: int, delimiter: str) -> Row:
+    """If it is faulty, just its first line."""
     text = lines[at]
-    if text.lstrip().startswith(COMMENT_MARKS) and text.count('"') % 2:
-        return Row(at + 1, [cell.strip() for cell in text.split(delimiter)], text)
     following = (lines[later] for later in range(at, len(lines)))
     # A quote that is never closed swallows this last line, which gives it away.
     reader = _cells(chain(following, ["x" + _END]), delimiter)
@@ -78,13 +85,18 @@ def _sample(text: str, delimiter: str) -> list[Row]:
     return rows
 
 
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it."""
+    widths = Counter(len(row.cells) for row in rows if any(row.cells))
+    return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+
+
 def _merit(rows: list[Row], delimiter: str, reading: Reading) -> tuple[float, ...] | None:
     """How well a separator reveals the expected names, and a table. None if it shows neither."""
     filled = [row for row in rows if any(row.cells)]
     plain = [row for row in filled if not row.mark]
     plain = plain if len(plain) > 1 else filled
-    widths = Counter(len(row.cells) for row in plain)
-    width, regular = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+    width, regular = _usual_width(plain)
     last = [row for row in plain if len(row.cells) == width][-10:]
     cells = [cell for row in last for cell in row.cells if cell][-100:]
     values = sum(map(is_value, cells)) / max(len(cells), 1)
@@ -106,6 +118,10 @@ def choose_delimiter(text: str, reading: Reading) -> tuple[str, list[Row]]:
     """The best separator, and the first rows."""
     choices = [NO_SEPARATOR, *(each for each in ("\t", ";", ",", "|", SPACES) if each in text)]
     samples = {delimiter: _sample(text, delimiter) for delimiter in choices}
+    if {"\t", SPACES} <= samples.keys():
+        by_tabs, by_spaces = (_usual_width(samples[each])[0] for each in ("\t", SPACES))
+        if by_tabs == by_spaces:
+            del samples[SPACES]  # which would split the notes too
     merits = {delimiter: _merit(rows, delimiter, reading) for delimiter, rows in samples.items()}
     best = max(merits, key=lambda delimiter: merits[delimiter] or ())
     return best, samples[best]

@@ -89,6 +89,11 @@ def _are_units(cells: Sequence[str]) -> bool:
     return all(UNIT.fullmatch(cell) for cell in cells if cell)
 
 
+def _rows_among(layout: Layout, lines: Sequence[Row]) -> int:
+    """How many of these lines could be rows of the table."""
+    return sum(row.has_values() and layout.is_plain_observation(row) for row in lines)
+
+
 class _Candidate(NamedTuple):
     """A way to read the sheet."""
 
@@ -117,7 +122,11 @@ class _Search:
         header = None if at is None else self._rows[at]
         below = self._rows[0 if at is None else at + 1 :]
         mark = _label_mark(below, len(names))
-        body = _run(below, mark)
+        # With no header to mark the place, numbers in a title must not pass for the table.
+        fitting = (
+            at for at, row in enumerate(below) if row.has_width(len(names)) and row.has_values()
+        )
+        body = _run(below if header else below[next(fitting, 0) :], mark)
         if header and self._has_row_names(header, names, body):
             names = ["", *names]
         names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
@@ -144,16 +153,18 @@ class _Search:
             return True
         if not row.has_width(len(layout.names)):
             return layout.is_damaged_observation(row)
-        words = []
-        values = []
-        for at, look in zip(
-            layout.value_columns, layout.looks_under_values(row.cells), strict=True
-        ):
-            if look == "word" or (look == "quantity" != layout.looks[at]):
-                words.append(at)
-            elif look in VALUES:
-                values.append(at)
-        if len(words) <= len(values) or "word" not in layout.looks_under_values(row.cells):
+        looks = dict(zip(layout.value_columns, layout.looks_under_values(row.cells), strict=True))
+        absent = markers(self._reading.missing)
+        labels = [at for at in looks if looks[at] not in VALUES and row.cells[at] not in absent]
+        # Such as the format 5s, or a date of release.
+        formats = [
+            at
+            for at in looks
+            if looks[at] in ("quantity", "time") and looks[at] != layout.looks[at]
+        ]
+        words = [*labels, *formats]
+        values = sum(look in VALUES for look in looks.values()) - len(formats)
+        if not labels or len(words) <= values:
             return True
         if values and not self._expected.intersection(loose(layout.names[at]) for at in words):
             return True  # it could be fitted
@@ -181,6 +192,8 @@ class _Search:
         header = layout.header
         if not header or not layout.sample or 2 * len(layout.sample) < len(candidate.body):
             return False
+        if _rows_among(layout, candidate.above):
+            return False
         rivals = (row for row in candidate.between if not row.mark)
         if any(row.extent == len(layout.names) and not _are_units(row.cells) for row in rivals):
             return False
@@ -203,15 +216,17 @@ class _Search:
         layout = candidate.layout
         header = layout.header
         assert header
-        named_values = sum(loose(layout.names[at]) in self._expected for at in layout.value_columns)
+        names_a_value = any(
+            loose(layout.names[at]) in self._expected for at in layout.value_columns
+        )
         return (
             2 * len(layout.sample) > len(candidate.body),
             bool(layout.sample),
-            named_values,
+            names_a_value,
             "number" not in layout.looks_under_values(header.cells),
             2 * header.filled > len(layout.names),
-            -layout.lines_above,
             not header.mark,
+            -layout.lines_above,
             not _are_units(header.cells),
             header.line,
         )
@@ -220,6 +235,8 @@ class _Search:
         for at in places:
             if names := self.names_in(self._rows[at]):
                 candidate = self.candidate(names, at)
+                if names[0] in COMMENT_MARKS and names[1:] and not candidate.layout.sample:
+                    candidate = self.candidate(names[1:], at)
                 if not self._rows[at].mark or self._lines_up(candidate):
                     yield candidate
 
@@ -268,9 +285,8 @@ class _Search:
             return self.candidate(names, at)
         for row in candidate.between:
             theirs = list(map(loose, row.cells[: row.extent]))
-            moved = [
-                name for at, name in enumerate(theirs) if name in own and own.index(name) != at
-            ]
+            pairs = zip(own, theirs, strict=False)
+            moved = [name for name, other in pairs if name != other and name in theirs]
             if moved and len(theirs) == len(own) and not row.mark:
                 raise InputError(
                     f"Line {row.line:,} of {self._table} is a header that has {listed(moved)} in "
@@ -306,10 +322,11 @@ def find_layout(rows: Sequence[Row], reading: Reading, table: str, delimiter: st
     if above:
         below = "header" if layout.header else "rows"
         notes.insert(0, f"Skipped {counted(len(above), 'line')} above the {below} of {table}.")
-    is_lost = any(row.mark and _is_commented_out(layout, row) for row in between)
+    is_lost = _rows_among(layout, above) > 1 or any(_is_commented_out(layout, r) for r in between)
     layout.notes = tuple(Note(text, warns=is_lost) for text in notes)
     return layout
 
 
 def _is_commented_out(layout: Layout, row: Row) -> bool:
-    return row.has_width(len(layout.names)) and layout.is_damaged_observation(row)
+    is_whole = row.has_width(len(layout.names))
+    return bool(row.mark) and is_whole and layout.is_damaged_observation(row)

@@ -51,6 +51,7 @@ class Layout:
     notes: tuple[Note, ...] = ()
 
     def __post_init__(self) -> None:
+        self.arrow_types: dict[int, str] = {}  # of the columns that have been parsed
         self._absent = markers(self.reading.missing)
         self._not_comments = self._absent | markers(None)
         columns = zip_longest(*(row.cells for row in self.sample), fillvalue="")
@@ -67,10 +68,16 @@ class Layout:
             return values
         return "word" if looks["word"] else "nothing"
 
+    @cached_property
     def decimal_marks(self) -> frozenset[str]:
         """The marks that the sample's numeric columns prove."""
         numerals = (parse_numeral(s) for at in self.value_columns for s in self.spellings[at])
         return frozenset(filter(None, (numeral and numeral.proves for numeral in numerals)))
+
+    @cached_property
+    def sample_text(self) -> str:
+        """Each spelling in the sample, once."""
+        return "\n".join(spelling for column in self.spellings for spelling in column)
 
     @cached_property
     def twins(self) -> dict[int, int]:
@@ -96,10 +103,12 @@ class Layout:
     def flag_of(self, row: Row) -> str:
         """The word or mark after a row's last value, such as Provisional."""
         width = len(self.names)
-        if row.extent <= width or self.looks[-1] == "word":
+        flag = next(filter(None, row.cells[width:]), "")
+        if flag in (self.reading.footnotes or ()):
+            return flag
+        if not flag or self.looks[-1] == "word":  # it may be the rest of a label
             return ""
-        flag = next(filter(None, row.cells[width:]))
-        is_mark = flag == footnote_of(" " + flag, self.reading.footnotes or ())
+        is_mark = flag == footnote_of(" " + flag)
         is_word = len(flag) > 2 and look_of(flag, self._not_comments) == "word"
         is_flag = is_mark or (is_word and not could_scale(flag))
         looks = [*self.looks_under_values(row.cells), look_of(row.cells[width - 1], self._absent)]
@@ -132,6 +141,10 @@ class Layout:
             return len(self.names) == 1 or row.filled > 1
         return any(is_value(cells[at]) for at in self.value_columns)
 
+    def is_plain_observation(self, row: Row) -> bool:
+        is_whole = row.has_width(len(self.names)) and self.part_of(row) is Part.OBSERVATION
+        return is_whole and "word" not in self.looks_under_values(row.cells)
+
     def is_damaged_observation(self, row: Row) -> bool:
         """Whether its values stand where the table's do, if need be under another separator."""
         words = _SEPARATORS.split(" ".join(row.cells).strip())
@@ -156,6 +169,8 @@ class Layout:
             return set_apart or is_wordy or "word" in looks
         if row.filled == 1 and not row.cells[0] and "word" not in looks:
             return False  # a label with every value missing
+        if looks.count("word") > max(len(looks) / 2, 1):
+            return True
         if not has_value(looks):
             return set_apart or (is_wordy and (row.filled == 1 or "word" in looks))
         return set_apart or ":" in first

@@ -57,6 +57,13 @@ class Row:
         return self.text.strip().rstrip(",;\t") or " ".join(filter(None, self.cells))
 
 
+def moved_down(rows: list[Row], lines: int) -> list[Row]:
+    """Renumber them in place."""
+    for row in rows:
+        row.line += lines
+    return rows
+
+
 @lru_cache(maxsize=2**14)
 def _look_of(shape: str) -> Look:
     if numeral := parse_numeral(shape):

@@ -11,7 +11,7 @@ from plumbfit.sources.cells.spelled import Spelled
 from plumbfit.sources.columns import Text
 from plumbfit.sources.files import File
 from plumbfit.sources.names import find_columns
-from plumbfit.sources.reading import Reading
+from plumbfit.sources.reading import LAST_LINE, Reading
 from plumbfit.sources.sheets.body import Body
 from plumbfit.sources.sheets.layout import Layout
 from plumbfit.sources.sheets.rows import Row
@@ -23,7 +23,7 @@ class Observations(NamedTuple):
     """At least one, as a batch."""
 
     batch: Batch
-    last: Row
+    tail: list[Row]  # the last few
     split: Callable[[], list[Row]]  # gives their rows, which the batch may have been made without
 
 
@@ -44,11 +44,9 @@ class Sheet(File):
         self.index_names = frozenset(self.names[at] for at in layout.twins.values())
         reread = self.batches if self.rereadable else None
         self.conventions = Conventions(
-            reading, self.name, True, delimiter, layout.decimal_marks(), reread=reread
+            reading, self.name, True, delimiter, layout.decimal_marks, reread=reread
         )
         self.decimal = reading.decimal or ("," if self.conventions.decimal_marks == {","} else ".")
-        if reading.skip and (spans := [span for span in reading.skip if span]):
-            layout.notes += (Note(f"As asked, skipped {_described(spans)} of {self.name}."),)
 
     def pieces(self, positions: dict[str, int], wanted: Wanted, head: bool) -> Iterable[Piece]:
         """All that is below the header, in order."""
@@ -81,18 +79,24 @@ class Sheet(File):
                 yield replace(held.batch, offset=offset)
                 offset += held.batch.rows
             held = (
-                Observations(batch_of(part), part[-1], part.copy)
+                Observations(batch_of(part), part[-1:], part.copy)
                 if isinstance(part, list)
                 else part
             )
             totals.add(held.batch, part if isinstance(part, list) else [])
-        notes = *self.layout.notes, *body.notes()
+        notes = *self._skipped_as_asked(), *self.layout.notes, *body.notes()
         batch = held.batch if held else batch_of([])
-        if held and body.has_ended and totals.is_totals_row(held.last, held.split):
+        if held and body.has_ended and totals.ends_in_totals(held.tail, held.split):
             batch = batch_of(held.split()[:-1])
-            text = f"Left out the totals row on line {held.last.line:,} of {self.name}."
+            text = f"Left out the totals row on line {held.tail[-1].line:,} of {self.name}."
             notes += (Note(text, warns=True),)
         yield replace(batch, offset=offset, notes=notes)
+
+    def _skipped_as_asked(self) -> Iterator[Note]:
+        for span in filter(None, self.conventions.reading.skip or ()):
+            last = f"{span[-1]:,}" if span[-1] < LAST_LINE else "the end"
+            lines = f"lines {span[0]:,} to {last}" if len(span) > 1 else f"line {last}"
+            yield Note(f"As asked, skipped {lines}.")
 
     def _batch(self, rows: list[Row], positions: dict[str, int], wanted: Wanted) -> Batch:
         raw: dict[str, Any] = {}
@@ -123,12 +127,3 @@ def _observed(pieces: Iterable[Piece], body: Body) -> Iterator[Observations | li
             yield piece
     if rows := body.finish():
         yield rows
-
-
-def _described(spans: list[range]) -> str:
-    def one(span: range) -> str:
-        if len(span) == 1:
-            return f"line {span[0]:,}"
-        return f"lines {span[0]:,} to " + (f"{span[-1]:,}" if span[-1] < 2**62 else "the end")
-
-    return " and ".join(map(one, spans))

@@ -11,15 +11,16 @@ from plumbfit.sources.sheets.chunks import count_lines, line_end, record_start
 from plumbfit.sources.sheets.columnar import ColumnParser
 from plumbfit.sources.sheets.dialect import OPEN_QUOTE, split_rows
 from plumbfit.sources.sheets.layout import Layout, Part
-from plumbfit.sources.sheets.rows import Row
+from plumbfit.sources.sheets.rows import Row, moved_down
 
 FEW_BYTES = 2**12
+_TAIL_ROWS = 10  # where a mean and a count would stand
 
 
 class Stretch(NamedTuple):
     data: bytes
     lines: int
-    rows: list[Row]  # numbered from 1. With a batch, only its last
+    rows: list[Row]  # numbered from 1. With a batch, only the last few
     batch: Batch | None = None
 
 
@@ -46,10 +47,10 @@ class Splitter:
                 return unfinished + data[end:]
             stretches += self._blank(data[end:])
             return b""
+        if self._parser and data and (stretch := self._parsed(data, filled, self._parser)):
+            stretches.append(stretch)
+            return b""
         if self._parser and len(data) > FEW_BYTES:
-            if stretch := self._parsed(data, filled, self._parser):
-                stretches.append(stretch)
-                return b""
             middle = len(data) // 2
             cut = record_start(data, middle) or line_end(data, middle)
             if cut < len(data):
@@ -60,15 +61,17 @@ class Splitter:
 
     def _parsed(self, data: bytes, filled: int, parser: ColumnParser) -> Stretch | None:
         """It must end in an observation, since a footer's cells can pass for one's."""
-        last = self.rows(data[record_start(data, filled - 1) :])
-        if self._layout.part_of(last[-1]) is not Part.OBSERVATION or any(row.fault for row in last):
+        start = filled
+        for _ in range(_TAIL_ROWS):
+            start = record_start(data, max(start - 2, 0))
+        tail = self.rows(data[start:])
+        if self._layout.part_of(tail[-1]) is not Part.OBSERVATION or any(row.fault for row in tail):
             return None
         batch = None if parser.may_hold_notes(data) else parser.batch(data)
         if batch is None:
             return None
         lines = batch.rows if batch.lines else count_lines(data)
-        last[-1].line = lines - last[-1].lines + 1
-        return Stretch(data, lines, last[-1:], batch)
+        return Stretch(data, lines, moved_down(tail, lines - count_lines(data[start:])), batch)
 
     def _add_rows(self, data: bytes, stretches: list[Stretch]) -> bytes:
         rows: list[Row] = []

@@ -17,12 +17,12 @@ from plumbfit.sources.sheets.layout import Layout
 from plumbfit.sources.sheets.rows import Row, is_value
 from plumbfit.words import quoted
 
-_LABEL = re.compile(
-    r"(?:(?:grand|sub|overall)[ -]?)?(?:totals?|totale|totaal|sums?|summe|somme|suma"
-    r"|gesamt|overall|all|average|avg|mean|median|std|stdev|итого|合計|合计|总计|합계)"
-    r"(?:[:.]| .*)?",
-    re.I,
+_WORDS = (
+    *("total", "totals", "totale", "totaal", "sum", "sums", "summe", "somme", "suma", "gesamt"),
+    *("overall", "all", "average", "avg", "mean", "median", "std", "stdev"),
+    *("итого", "合計", "合计", "总计", "합계"),
 )
+_LABEL = re.compile(rf"((grand|sub|overall)[ -]?)?({'|'.join(_WORDS)})([:.]| .*)?", re.I)
 _WHOLE_WORD = re.compile(rb"[sSeE]?(?![A-Za-z])")
 _FEWEST_ROWS = 4  # below that, 1, 2, 3 is more likely to be data than a sum
 _BATCHES_RECALLED = 12
@@ -38,6 +38,13 @@ def has_totals_word(data: bytes) -> bool:
                 return True
             at = data.find(word, at + 1)
     return False
+
+
+def has_totals_label(text: str) -> bool:
+    """Whether any word in a short text could label a row of totals."""
+    lowered = text.lower()
+    present = [word for word in _WORDS if word in lowered]
+    return any(re.search(rf"(?:\b|sub|grand){word}\b", lowered) for word in present)
 
 
 def _totals_label(row: Row, others: Sequence[Row]) -> str | None:
@@ -77,7 +84,11 @@ class Totals:
         """Raise for a labelled row, other than the last, that sums a run of its neighbours."""
         if not self._is_wanted:
             return
-        if not self._count and len(self._layout.sample) > len(rows):
+        if (
+            not self._count
+            and len(self._layout.sample) > len(rows)
+            and has_totals_label(self._layout.sample_text)
+        ):
             self._find_subtotals(self._layout.sample)
             self._subtotal = None
         self._refuse(self._subtotal)
@@ -152,10 +163,15 @@ class Totals:
                 matches.append(equal)
         return matches
 
-    def is_totals_row(self, row: Row, neighbours: Callable[[], list[Row]]) -> bool:
+    def ends_in_totals(self, tail: list[Row], neighbours: Callable[[], list[Row]]) -> bool:
         """Whether the last row that was added sums up the others. Raises if that is in doubt."""
         if not self._is_wanted:
             return False
+        *others, row = tail
+        if has_totals_label("".join(other.text for other in others)):
+            last_values = self._recent.pop()
+            self._find_subtotals(neighbours())
+            self._recent.append(last_values)
         matches = self._matches(row)
         label = _totals_label(row, self._layout.sample) and _totals_label(row, neighbours())
         if label and any(matches):
