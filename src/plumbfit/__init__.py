@@ -15,6 +15,8 @@ from plumbfit.errors import (
 if TYPE_CHECKING:
     from plumbfit.fitting import fit
     from plumbfit.model.model import Model, load
+    from plumbfit.model.several import anova, compare
+    from plumbfit.report.table import Table
     from plumbfit.solvers.descent.batch import GradientDescent
     from plumbfit.solvers.descent.stochastic import SGD
     from plumbfit.solvers.history import History
@@ -37,7 +39,10 @@ __all__ = [
     "PlumbfitError",
     "PlumbfitWarning",
     "Ridge",
+    "Table",
     "TotalLeastSquares",
+    "anova",
+    "compare",
     "cost",
     "fit",
     "gradient",
@@ -48,6 +53,8 @@ __all__ = [
 _HOMES = {
     "fitting": ["fit"],
     "model.model": ["Model", "load"],
+    "model.several": ["anova", "compare"],
+    "report.table": ["Table"],
     "solvers.descent.batch": ["GradientDescent"],
     "solvers.history": ["History"],
     "solvers.penalties": ["ElasticNet", "Lasso", "Ridge"],

@@ -45,6 +45,13 @@ class ConvergenceError(FitError):
     def __init__(self, message: str, history: Any = None) -> None:
         super().__init__(message)
         self.history = history
+        self.run: Any = None  # the model as far as it got
+
+    def plot(self, rows: Any = None, y: Any = None, **options: Any) -> Any:
+        """Draw the run, as `Model.plot` would: its "cost", its "path" or an "animation"."""
+        if not hasattr(self.run, "plot"):
+            raise InputError("This run cannot be drawn. Its steps are in the error's history.")
+        return self.run.plot(rows, y, **options)
 
 
 class DivergenceError(ConvergenceError):

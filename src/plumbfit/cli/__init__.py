@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import typer
 
 from plumbfit import __version__
-from plumbfit.cli import demo, fit, predict, show
+from plumbfit.cli import compare, demo, diagnose, fit, predict, show
 from plumbfit.cli.command import ReaderLeftError, StrictCommand
 from plumbfit.errors import PlumbfitError
 from plumbfit.words import printable
@@ -23,7 +23,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in demo.demo, fit.fit, predict.predict, show.show:
+_OF_ROWS = predict.predict, diagnose.diagnose, diagnose.check, diagnose.score
+for command in demo.demo, fit.fit, show.show, compare.compare, *_OF_ROWS:
     app.command(cls=StrictCommand)(command)
 
 

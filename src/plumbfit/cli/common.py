@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from plumbfit.cli.flags import comma_separated
 from plumbfit.errors import InputError, OutputError
 from plumbfit.words import quoted
 
@@ -21,8 +21,25 @@ if TYPE_CHECKING:
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, from fit --save.")]
 AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 Plot = Annotated[str | None, Option(metavar="FILE", help="Draw to a .png, .svg or .pdf file.")]
+Data = Annotated[
+    list[str], Argument(metavar="DATA...", help="Files, patterns or - for standard input.")
+]
+RowsOutput = Annotated[
+    str | None,
+    Option("--output", "-o", metavar="FILE", help="Write CSV or, for a .parquet name, Parquet."),
+]
+Keep = Annotated[
+    list[str] | None, Option(metavar="A,B,C", help="Input columns to copy beside the results.")
+]
+Unseen = Annotated[
+    str, Option(metavar="error|nan", help="What to do with a row that the model cannot predict.")
+]
 
 _PATIENCE = 0.5  # seconds before a progress bar is worth showing
+
+
+def text_option(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, show_default=False)
 
 
 def read_model(path: str) -> Fit:
@@ -37,14 +54,37 @@ def save_model(fit: Fit, path: str) -> None:
     save(fit, path)
 
 
-def print_fit(fit: Fit, as_json: bool) -> None:
-    from plumbfit.report.results import result_values
-    from plumbfit.report.summary import Summary
+def check_table_output(path: str | None) -> None:
+    if path:
+        from plumbfit.report.table import check_table_format
 
-    if as_json:
-        print(json.dumps(result_values(fit), indent=2, allow_nan=False))
-    else:
-        print(Summary.of(fit).text())
+        check_table_format(path)
+
+
+def kept_columns(keep: list[str] | None, own: Sequence[str]) -> list[str]:
+    kept = list(dict.fromkeys(comma_separated(keep)))
+    for name in set(kept) & set(own):
+        raise InputError(
+            f"--keep cannot copy {quoted(name)}, since the output has its own column of that name."
+        )
+    return kept
+
+
+def rows_writer(output: str | None, inputs: Sequence[str]) -> Callable[[Iterator[Any]], None]:
+    """Check the output now. The result writes Arrow's tables there, or to standard output."""
+    from plumbfit.output import replacing
+    from plumbfit.report.writers import table_writer
+
+    path = None if output == "-" else output
+    check_outputs([path], inputs)
+    writer = table_writer(path)
+
+    def write(tables: Iterator[Any]) -> None:
+        target = replacing(path) if path else nullcontext(sys.stdout.buffer)
+        with progress_bar(bool(path) or not sys.stdout.isatty()), target as stream:
+            writer(tables, stream)
+
+    return write
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ def demo(plot: Plot = None) -> None:
     import numpy as np
 
     import plumbfit as pf
-    from plumbfit.report.summary import text_table
+    from plumbfit.report.text import text_table
 
     check_outputs([plot], [])
     random = np.random.RandomState(0)

@@ -6,12 +6,13 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from plumbfit.cli import common, guards
+from plumbfit.cli import common, guards, questions
+from plumbfit.cli.common import text_option
+from plumbfit.cli.extras import Extras
 from plumbfit.cli.flags import METHOD_SETTINGS, PENALTY_SETTINGS, flag_of, given, with_flags
 from plumbfit.engine.spec import KEYWORDS, UPDATE_KEYWORDS
 from plumbfit.errors import InputError, MissingExtraError
@@ -19,7 +20,6 @@ from plumbfit.words import quoted
 
 if TYPE_CHECKING:
     from plumbfit.engine.fit import Fit
-    from plumbfit.engine.job import Job
 
 _FLAGS = KEYWORDS | METHOD_SETTINGS | PENALTY_SETTINGS
 _ARGUMENTS = Argument(
@@ -28,25 +28,29 @@ _ARGUMENTS = Argument(
 )
 
 
-def _option(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, show_default=False)
-
-
 @with_flags(_FLAGS)
 def fit(
     arguments: Annotated[list[str], _ARGUMENTS],
     as_json: common.AsJson = False,
-    save: Annotated[str | None, _option("MODEL", "Write the model to this JSON file.")] = None,
+    save: Annotated[str | None, text_option("MODEL", "Write the model to this JSON file.")] = None,
     plot: common.Plot = None,
     report: Annotated[
-        str | None, _option("FILE.html", "Write a page with the table and pictures.")
+        str | None, text_option("FILE.html", "Write a page with the table and pictures.")
     ] = None,
+    output: questions.Output = None,
+    test: questions.Tests = None,
+    anova: questions.Anova = False,
+    anova_kind: questions.AnovaKind = None,
+    check: Annotated[
+        bool, Option("--check", help="Test the assumptions, and give advice.")
+    ] = False,
+    animate: Annotated[str | None, text_option("FILE.gif", "Show a descent as it happens.")] = None,
     update: Annotated[
         str | None,
-        _option("MODEL", "Add these rows to a saved model, in place unless --save is given."),
+        text_option("MODEL", "Add these rows to a saved model, in place unless --save is given."),
     ] = None,
     scheduler: Annotated[
-        str | None, _option("ADDRESS", "Read and fit on this Dask cluster.")
+        str | None, text_option("ADDRESS", "Read and fit on this Dask cluster.")
     ] = None,
     **flags: Any,
 ) -> None:
@@ -68,12 +72,10 @@ def fit(
         earlier = common.read_model(update) if update else None
         paths, request = _split(arguments, earlier)
         keywords = given(flags, KEYWORDS) if earlier else _keywords(flags, str(request))
-        common.check_outputs([destination, plot, report], paths)
-        common.check_outputs([plot, report], [update] if update else [])
-        if plot:
-            from plumbfit.report.plots.style import picture_format
-
-            picture_format(plot)
+        extras = Extras(plot, report, animate, check)
+        common.check_outputs([destination, output, *extras.paths], paths)
+        common.check_outputs([output, *extras.paths], [update] if update else [])
+        common.check_table_output(output)
         if scheduler:  # a worker can tell less of whether a file has changed
             checks.append(guards.watch(paths))
         data = OnCluster(paths) if scheduler else paths
@@ -83,16 +85,20 @@ def fit(
                 if earlier
                 else new_job(data, request, keywords)
             )
-            result, pictures = _train(job, plot, report)
+            answers, pictures = extras.train(job)
+        result = answers.fit
+        answers.ask(test, anova, anova_kind)
         if as_json or not sys.stdout.isatty():  # or else the reader is about to see them as notes
             result.warn()
         for check_unchanged in checks:
             check_unchanged()
         for path, contents in pictures.items():
             common.write_file(path, contents)
+        if output:
+            answers.terms().save(output)
         if save and not in_place:
             common.save_model(result, save)
-        common.print_fit(result, as_json)
+        answers.print(as_json)
         if update and in_place:
             # Last of all, so that a run that fails can be repeated without adding its rows twice.
             sys.stdout.flush()
@@ -110,6 +116,14 @@ def _split(arguments: list[str], earlier: Fit | None) -> tuple[list[str], str | 
 
     if any(word.strip() == "~" or word == os.path.expanduser("~") for word in arguments):
         raise InputError('Put the formula between quotes, as in: plumbfit fit data.csv "y ~ a + b"')
+    first = arguments[0]
+    if (
+        not earlier
+        and "~" in first[1:]
+        and "~" not in arguments[-1][1:]
+        and not os.path.exists(first)
+    ):
+        arguments = [*arguments[1:], first]  # the formula can come first too
     *paths, last = arguments
     if earlier is None:
         if not paths or (os.path.isfile(last) and "." in last[-8:] and "~" not in last):
@@ -174,26 +188,3 @@ def _cluster(address: str | None) -> Iterator[None]:
             yield
         except KilledWorker as error:
             raise InputError(f"The cluster's workers died while fitting: {error}") from None
-
-
-def _train(job: Job, plot: str | None, report: str | None) -> tuple[Fit, dict[str, bytes]]:
-    """The fit, and the contents of each picture file. Nothing is written until all are ready."""
-    from plumbfit.engine.encoding import Encoder
-    from plumbfit.engine.training import train
-    from plumbfit.sources.spool import rereadable
-
-    if not plot and not report:
-        return train(job)[0], {}
-    from plumbfit.report.page import page
-    from plumbfit.report.plots import figures, rows, style
-
-    with rereadable(job.source) as source:
-        [result] = train(replace(job, source=source))
-        views = rows.gather_views(result, source, Encoder(job.design, job.spec.roles))
-    files = {}
-    if plot:
-        figure = figures.panels(list(figures.diagnostics(result, views).values()))
-        files[plot] = style.rendered(figure, style.picture_format(plot))
-    if report:
-        files[report] = page(result, views)
-    return result, files

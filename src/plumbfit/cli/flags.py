@@ -26,6 +26,7 @@ METHOD_SETTINGS = {
         "For gd and sgd: follow the textbook rule at this rate.", "R", parse=float
     ),
     "steps": Keyword("For gd and sgd: stop after this many steps.", "N", parse=int),
+    "epochs": Keyword("For gd and sgd: stop after this many passes over the rows.", "N", parse=int),
     "batch_size": Keyword("For sgd: rows in each batch.", "N", parse=int),
     "seed": Keyword("For sgd: the random seed.", "N", parse=int),
     "x_sd": Keyword(

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+from plumbfit.design.formula.expressions import Expression
 from plumbfit.design.levels import Levels
 from plumbfit.moments.block import TARGET, Block, Label
 from plumbfit.native.compiled import Array
@@ -23,6 +24,7 @@ class Values:
     numbers: dict[str, Numbers]
     labels: dict[str, Text]
     sparse: Any = None
+    derived: dict[Expression, Array] = field(default_factory=dict)
 
     def take(self, rows: Any) -> Values:
         return Values(
@@ -30,6 +32,7 @@ class Values:
             {name: column.take(rows) for name, column in self.numbers.items()},
             {name: column.take(rows) for name, column in self.labels.items()},
             None if self.sparse is None else self.sparse[rows],
+            {part: values[rows] for part, values in self.derived.items()},
         )
 
 
@@ -38,6 +41,16 @@ class TermList(NamedTuple):
 
     labels: tuple[Label, ...]  # the terms, and then the target
     names: tuple[str, ...]
+
+
+class WrittenTerm(NamedTuple):
+    """A term as the formula has it: a category, a polynomial or a spline counts as one."""
+
+    name: str
+    source: str  # as a formula must spell it
+    factors: frozenset[str]
+    degree: int  # 1 for a main effect
+    pieces: tuple[int, ...]  # the numbers that its columns' labels start with
 
 
 class Place(Protocol):
@@ -65,6 +78,10 @@ class Design(Protocol):
     allows_missing: bool  # whether NaN drops a row, or is an error
     computed: frozenset[str]  # columns that pass through arithmetic, which could hide a NaN
 
+    @property
+    def learners(self) -> Sequence[Expression]:
+        """Its parts that take knots, a centre or a scale from all the rows."""
+
     def wanted(self, with_target: bool) -> Wanted:
         """The columns to ask a source for."""
 
@@ -83,6 +100,8 @@ class Design(Protocol):
 
     def basis(self, terms: TermList) -> Extended | None:
         """The matrix from fitted parameters to reported ones, unless they are the same."""
+
+    def written_terms(self) -> list[WrittenTerm]: ...
 
     def notes(self) -> list[Note]:
         """How to read its coefficients."""

@@ -20,8 +20,10 @@ class Piece:
         self.numeric = [factor for factor in factors if isinstance(factor, Expression)]
 
 
-def code_terms(terms: Sequence[Term], intercept: bool, every_level: bool) -> tuple[Piece, ...]:
-    """The pieces that span all the terms, in formula order.
+def code_terms(
+    terms: Sequence[Term], intercept: bool, every_level: bool
+) -> dict[Term, list[Piece]]:
+    """For each term in order, its share of the pieces that span them all.
 
     A term with categories A and B spans four things: a constant, A, B and A:B, each without base
     levels. Simpler terms claim what they span first. What remains of each is then put back
@@ -58,4 +60,4 @@ def code_terms(terms: Sequence[Term], intercept: bool, every_level: bool) -> tup
             Piece(tuple(f for f in term if f in subset or f not in categories), complete | baseless)
             for subset, complete in parts.items()
         ]
-    return tuple(piece for term in terms for piece in pieces[term])
+    return {term: pieces[term] for term in terms}

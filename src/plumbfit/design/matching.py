@@ -11,6 +11,7 @@ from plumbfit.errors import InputError
 from plumbfit.sources.alignment import aligned, has_index
 from plumbfit.sources.batch import Source
 from plumbfit.sources.cells.meaning import Kind
+from plumbfit.sources.files import is_path
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.memory import as_array, memory_table
 from plumbfit.sources.names import loose
@@ -30,9 +31,12 @@ def matching_rows(
                 f"leave out {quoted(y)}."
             )
         y = None
-    data, y, arrays = aligned(data, y, arrays)
+    data, y, arrays = aligned(
+        np.array([data]) if np.isscalar(data) and not is_path(data) else data, y, arrays
+    )
     if isinstance(design, TableDesign):
-        table = _open_by_name(design, data, reading.expecting(design.wanted(with_target)))
+        expected = [*(design.target.columns() if with_target else ()), *design.wanted(with_target)]
+        table = _open_by_name(design, data, reading.expecting(expected))
     elif opened := open_table(data, reading):
         table = opened
         design = _numbered_columns(design, table, needs_target=y is None and with_target)

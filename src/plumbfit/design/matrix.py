@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from plumbfit.design.base import Feature, Place, TermList, Values
+from plumbfit.design.base import Feature, Place, TermList, Values, WrittenTerm
 from plumbfit.design.levels import Levels
 from plumbfit.errors import InputError
 from plumbfit.moments.block import NO_SPARSE, TARGET, Block, Label, Sparse
@@ -29,6 +29,7 @@ class MatrixDesign:
     whole_formula: str | None = None
     target_name = "y"
     is_plain = True
+    learners = ()
     allows_missing = False
     computed: frozenset[str] = frozenset()
 
@@ -101,6 +102,10 @@ class MatrixDesign:
 
     def basis(self, terms: TermList) -> None:
         return None
+
+    def written_terms(self) -> list[WrittenTerm]:
+        names = enumerate(self._terms.names)
+        return [WrittenTerm(name, name, frozenset([name]), 1, (at,)) for at, name in names]
 
     def notes(self) -> list[Note]:
         return []

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,14 +12,14 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from plumbfit import limits
-from plumbfit.design.base import Values
-from plumbfit.design.formula.grammar import Formula, is_formula, parse_formula
+from plumbfit.design.formula.evaluation import rounded
+from plumbfit.design.formula.grammar import Formula, constants_beside, is_formula, parse_formula
+from plumbfit.design.formula.hints import stata_hint
 from plumbfit.design.polynomials import choose_centre
-from plumbfit.design.table import Blueprint, TableDesign, column_values
+from plumbfit.design.table import Blueprint, TableDesign
 from plumbfit.errors import InputError
-from plumbfit.native.extended import Extended
 from plumbfit.notes import Note
-from plumbfit.sources.batch import HEAD_ROWS, Batch, Source
+from plumbfit.sources.batch import HEAD_ROWS, Batch, Source, Wanted
 from plumbfit.sources.cells.meaning import (
     Kind,
     distinct_cells,
@@ -74,6 +74,8 @@ def _split(request: str, names: Sequence[str]) -> tuple[str, str | None]:
             return request, None
         if (inner := names_in(request)) and known.issuperset(map(loose, inner)):  # as in log(y)
             return f"{request} {ALL_OTHERS}", None
+        if len(words := request.split()) > 1 and known.issuperset(map(loose, words)):
+            raise InputError(f"Write that as a formula: {words[0]} ~ {' + '.join(words[1:])}")
     return ALL_OTHERS, tidy(request)
 
 
@@ -82,13 +84,19 @@ def plan_design(
     request: str,
     intercept: bool,
     reserved: Collection[str],
+    select: Callable[[Batch], Batch],
+    selected_by: Wanted,
     centre: bool,
     every_level: bool,
 ) -> tuple[TableDesign, list[Note]]:
-    """The design for a formula or a bare target, with notes. A dot skips `reserved` columns."""
+    """The design for a formula or a bare target, with notes.
+
+    A dot skips `reserved` columns. `select` picks the rows to fit, by the columns `selected_by`.
+    """
     text, target = _split(request, table.names)
-    formula = parse_formula(text, (), target)
-    _check_hyphens(text, table.names)
+    constants = constants_beside(text, table.names)
+    formula = parse_formula(text, (), target, constants)
+    _check_spelling(text, formula, table.names)
     if formula.intercept and not intercept:
         raise InputError(
             "The formula's 1 asks for an intercept, but the options for none. Keep one."
@@ -96,7 +104,8 @@ def plan_design(
     positions = find_columns(table.names, [*formula.mentioned, *reserved], table.name)
     dot: list[str] = []
     if formula.has_dot:
-        taken = {positions[name] for name in [*formula.target.columns(), *reserved]}
+        apart = (name for each in (formula.target, *formula.offsets) for name in each.columns())
+        taken = {positions[name] for name in [*apart, *reserved]}
         spelled = {position: name for name, position in positions.items()}
         dot = [
             spelled.get(at, name)
@@ -104,7 +113,7 @@ def plan_design(
             if at not in taken and name not in table.index_names
         ]
         limits.check_terms(len(dot))
-        formula = parse_formula(text, tuple(dot), target)
+        formula = parse_formula(text, tuple(dot), target, constants)
     wanted = dict.fromkeys(_used(formula), False)
     profiles = table.inspect(
         wanted, _profile_columns, types_suffice=not any(map(_UNNAMED.fullmatch, wanted))
@@ -127,7 +136,7 @@ def plan_design(
     ]
     if notes:
         dot = [name for name in dot if not left_out.get(name)]
-        formula = parse_formula(text, tuple(dot), target)
+        formula = parse_formula(text, tuple(dot), target, constants)
     if formula.has_dot and not formula.terms:
         problem = f"{table.name} has no other column to fit the target on."
         raise InputError(" ".join([problem, *(note.text for note in notes)]))
@@ -136,25 +145,29 @@ def plan_design(
         text, target, tuple(dot), intercept and formula.intercept is not False,
         {name: profile.kind or "number" for name, profile in profiles.items()},
         {name: profile.unit for name, profile in profiles.items() if profile.unit},
-        {}, every_level,
+        {}, every_level, constants,
     )  # fmt: skip
     design = TableDesign(blueprint, formula)
     if not design.pieces and not design.intercept:
         raise InputError("The formula has no terms and no intercept, so there is nothing to fit.")
-    as_text = design.wanted(with_target=True)
-    explicit = {category.name for category in design.categories if category.explicit}
+    design.check_comparisons()
+    explicit = {category.column for category in design.categories if category.explicit}
     notes += [
         Note(f"Column {quoted(name)} {profile.note}.")
         for name, profile in profiles.items()
         if profile.note and name not in explicit
     ]
     if centre and design.families:
-        centres = table.inspect(as_text, partial(_centres, design), types_suffice=False)
+        wanted = {**selected_by, **design.wanted(with_target=True)}
+        centres = table.inspect(wanted, partial(_centres, design, select), types_suffice=False)
         design = TableDesign(replace(blueprint, centres=centres), formula)
     return design, notes
 
 
-def _check_hyphens(text: str, names: Sequence[str]) -> None:
+def _check_spelling(text: str, formula: Formula, names: Sequence[str]) -> None:
+    for name in formula.mentioned:
+        if "." in name and (hint := stata_hint(name)) and name not in names and hint[0] in names:
+            raise InputError(f"{quoted(name)} is Stata's spelling. {hint[1]}")
     unticked = re.sub(r"`[^`]*`", "", text)
     for name in (name for name in names if re.fullmatch(r"\w+(-\w+)+", name)):
         if re.search(rf"(?<![\w(]){re.escape(name)}(?!\w)", unticked):
@@ -165,7 +178,12 @@ def _check_hyphens(text: str, names: Sequence[str]) -> None:
 
 
 def _used(formula: Formula) -> list[str]:
-    names = [name for term in formula.terms for factor in term for name in factor.columns()]
+    names = [
+        name
+        for term in [*formula.terms, formula.offsets]
+        for factor in term
+        for name in factor.columns()
+    ]
     return list(dict.fromkeys([*names, *formula.target.columns()]))
 
 
@@ -260,16 +278,17 @@ def _row_numbers(name: str, batch: Batch) -> str:
     return ""
 
 
-def _centres(design: TableDesign, head: list[Batch]) -> dict[int, float]:
-    read: list[Values] = [design.read(batch, with_target=False) for batch in head]
+def _centres(
+    design: TableDesign, select: Callable[[Batch], Batch], head: list[Batch]
+) -> dict[int, float]:
+    scopes = [design.scope(design.read(batch, with_target=False)) for batch in map(select, head)]
     centres = {}
     for first in design.families:
         base = design.pieces[first].numeric[0]
+        if base.learners():  # which centre it, or bound it
+            continue
         with np.errstate(all="ignore"):
-            parts = [
-                base.evaluate({name: column_values(v, name) for name in base.columns()})
-                for v in read
-            ]
-        if centre := choose_centre(np.concatenate([Extended.of(part).high for part in parts])):
+            parts = [rounded(scope.evaluate(base)) for scope in scopes]
+        if centre := choose_centre(np.concatenate(parts)):
             centres[first] = centre
     return centres

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, field
+from functools import partial, reduce
 from itertools import product
 from operator import mul
 from typing import Any
@@ -12,25 +12,35 @@ from typing import Any
 import numpy as np
 
 from plumbfit import limits
-from plumbfit.design.base import Feature, Place, TermList, Values
+from plumbfit.design.base import Feature, Place, TermList, Values, WrittenTerm
 from plumbfit.design.coding import code_terms
-from plumbfit.design.formula.expressions import Category, Expression, Factor, Term
+from plumbfit.design.formula.evaluation import Scope, rounded
+from plumbfit.design.formula.expressions import SCALINGS, Category, Expression, Factor, Term
 from plumbfit.design.formula.grammar import Formula, parse_formula
 from plumbfit.design.formula.tokens import ticked
+from plumbfit.design.inputs import (
+    check_comparisons,
+    derived_parts,
+    read_category,
+    read_derived,
+    scope_of,
+)
 from plumbfit.design.levels import Levels, check_level_count
 from plumbfit.design.polynomials import expansion, polynomial_families
+from plumbfit.design.written import written_terms
 from plumbfit.errors import InputError
-from plumbfit.moments.block import NO_SPARSE, TARGET, Block, Label, Sparse
+from plumbfit.moments.block import NO_SPARSE, OFFSET, TARGET, Block, Label, Sparse
 from plumbfit.moments.precision import FLOAT64_PRECISION, measured_precision
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.notes import Note
 from plumbfit.sources.batch import Batch, Wanted
-from plumbfit.sources.cells.meaning import Kind, read_labels, read_numbers
-from plumbfit.sources.columns import DURATION, Text, to_numbers
+from plumbfit.sources.cells.meaning import Kind, read_numbers
+from plumbfit.sources.columns import DURATION, Numbers, Text, to_numbers
 from plumbfit.words import listed, quoted
 
 _COARSEST_ESTIMATE = 1e-9  # of a precision that a few rows suggest, as they may be unusual
+_SPLINE_PRECISION = 32 * FLOAT64_PRECISION  # of the coefficients of its polynomials
 
 
 @dataclass(frozen=True)
@@ -45,9 +55,11 @@ class Blueprint:
     units: dict[str, str]
     centres: dict[int, float]  # of polynomials, by the piece that is their first power
     every_level: bool = False  # has a term, as a penalty needs, unless the formula names a base
+    constants: tuple[str, ...] = ()  # such as pi, where no column had that name
+    learned: dict[str, tuple[float, ...]] = field(default_factory=dict)  # see `Learned`
 
     def formula(self) -> Formula:
-        return parse_formula(self.text, self.dot, self.target)
+        return parse_formula(self.text, self.dot, self.target, self.constants)
 
 
 class TableDesign:
@@ -67,19 +79,27 @@ class TableDesign:
         for term in formula.terms:
             factors = tuple(dict.fromkeys(self._resolved(factor, explicit) for factor in term))
             terms.setdefault(frozenset(factors), factors)
-        self.pieces = code_terms(list(terms.values()), self.intercept, blueprint.every_level)
+        self._coded = code_terms(list(terms.values()), self.intercept, blueprint.every_level)
+        self._written_families = formula.families
+        self.pieces = tuple(piece for pieces in self._coded.values() for piece in pieces)
         self.width = len(self.pieces)
+        self.offsets = formula.offsets
         self.categories = list(dict.fromkeys(c for piece in self.pieces for c in piece.categories))
-        numeric = [factor for piece in self.pieces for factor in piece.numeric]
-        self._numeric = list(dict.fromkeys(name for factor in numeric for name in factor.columns()))
+        numeric = [*(factor for piece in self.pieces for factor in piece.numeric), *self.offsets]
+        self._numeric = list(dict.fromkeys(name for f in numeric for name in f.numeric_columns()))
+        self._derived = derived_parts(numeric)
+        self._expressions = [f for f in [*dict.fromkeys(numeric), self.target] if f.depth]
         self.computed = frozenset(
-            name for f in [*numeric, self.target] if f.depth for name in f.columns()
+            n for f in [*self._expressions, *self.offsets] for n in f.columns()
         )
         self.is_plain = not self.computed and all(
             len(p.numeric) == len(p.factors) == 1 for p in self.pieces
         )
+        self.learners = list(dict.fromkeys(p for f in self._expressions for p in f.learners()))
         self.inputs = list(
-            dict.fromkeys(n for term in terms.values() for f in term for n in f.columns())
+            dict.fromkeys(
+                n for term in [*terms.values(), self.offsets] for f in term for n in f.columns()
+            )
         )
         self.families = polynomial_families(self.pieces) if self.intercept else {}
         self._centred = {
@@ -95,17 +115,44 @@ class TableDesign:
             return explicit.get(name, Category(name, explicit=False))
         return factor
 
+    def check_comparisons(self) -> None:
+        def is_date(name: str) -> bool:
+            return (
+                self.blueprint.kinds[name] == "time" and self.blueprint.units.get(name) != DURATION
+            )
+
+        for expression in self._expressions:
+            check_comparisons(expression, is_date)
+
     def _numeric_columns(self, with_target: bool) -> Sequence[str]:
-        return [*self._numeric, *self.target.columns()] if with_target else self._numeric
+        return [*self._numeric, *self.target.numeric_columns()] if with_target else self._numeric
+
+    def _derived_parts(self, with_target: bool) -> list[Expression]:
+        return self._derived + derived_parts([self.target]) if with_target else self._derived
 
     def wanted(self, with_target: bool) -> Wanted:
-        return dict.fromkeys(self._numeric_columns(with_target), False) | {
-            c.name: True for c in self.categories
-        }
+        as_text: list[Factor] = [*self.categories, *self._derived_parts(with_target)]
+        numeric = dict.fromkeys(self._numeric_columns(with_target), False)
+        return numeric | {each.columns()[0]: True for each in as_text}
+
+    def scope(self, values: Values) -> Scope:
+        return scope_of(values, self.blueprint.learned)
 
     def read(self, batch: Batch, with_target: bool) -> Values:
+        values = self._read(
+            self._numeric_columns(with_target), self._derived_parts(with_target), batch
+        )
+        values.labels = {each.name: read_category(batch, each) for each in self.categories}
+        return values
+
+    def read_for(self, expressions: Sequence[Expression], batch: Batch) -> Values:
+        """Just what these need."""
+        names = [name for expression in expressions for name in expression.numeric_columns()]
+        return self._read(names, derived_parts(expressions), batch)
+
+    def _read(self, names: Sequence[str], derived: Sequence[Expression], batch: Batch) -> Values:
         numbers = {}
-        for name in self._numeric_columns(with_target):
+        for name in names:
             numbers[name] = column = read_numbers(batch, name, self.blueprint.kinds[name])
             unit = self.blueprint.units.get(name, "")
             if (
@@ -119,22 +166,24 @@ class TableDesign:
                     f"{quoted(column.unit or plain)}, where the model has "
                     f"{quoted(unit or plain)}. Use one unit throughout."
                 )
-        return Values(
-            batch.rows, numbers, {c.name: read_labels(batch, c.name) for c in self.categories}
-        )
+        return Values(batch.rows, numbers, {}, None, {p: read_derived(batch, p) for p in derived})
 
     def block(self, values: Values, with_target: bool, place: Place | None) -> Block:
         dense: list[tuple[Label, Array, float]] = []
         cells: list[tuple[list[Label], Array, Array, float]] = []
+        scope = self.scope(values)
         jobs = [
             (number, piece.numeric, piece.categories) for number, piece in enumerate(self.pieces)
         ]
-        for number, factors, categories in (
-            [*jobs, (TARGET, [self.target], [])] if with_target else jobs
-        ):
-            parts, precision = self._product(number, factors, values)
-            if place and not np.isfinite(parts[0]).all():
-                raise _not_finite(factors, values, int(np.argmin(np.isfinite(parts[0]))), place)
+        extras = {}
+        if self.offsets:
+            offset = reduce(partial(Expression.of, "+"), self.offsets)
+            extras[OFFSET] = self._checked(TARGET, [offset], values, scope, place)[0][0]
+        if with_target:
+            target = reduce(partial(Expression.of, "-"), self.offsets, self.target)
+            jobs.append((TARGET, [target], []))
+        for number, factors, categories in jobs:
+            parts, precision = self._checked(number, factors, values, scope, place)
             if categories:
                 labels, codes = _cells(number, categories, values.labels)
                 cells += [(labels, codes, part, precision) for part in parts]
@@ -156,7 +205,21 @@ class TableDesign:
             (*(column[0] for column in dense), *(label for cell in cells for label in cell[0])),
             (*(column[2] for column in dense), *(cell[3] for cell in cells for _ in cell[0])),
             sparse,
+            extras=extras,
         )
+
+    def _checked(
+        self,
+        number: int,
+        factors: list[Expression],
+        values: Values,
+        scope: Scope,
+        place: Place | None,
+    ) -> tuple[list[Array], float]:
+        parts, precision = self._product(number, factors, values, scope)
+        if place and not np.isfinite(parts[0]).all():
+            raise not_finite(factors, values, int(np.argmin(np.isfinite(parts[0]))), place)
+        return parts, precision
 
     def block_in_place(self, columns: dict[str, Array], with_target: bool) -> Block | None:
         if not columns or any(self.blueprint.kinds[name] != "number" for name in columns):
@@ -166,7 +229,7 @@ class TableDesign:
         return self.block(Values(rows, numbers, {}), with_target, None)
 
     def _product(
-        self, number: int, factors: list[Expression], values: Values
+        self, number: int, factors: list[Expression], values: Values, scope: Scope
     ) -> tuple[list[Array], float]:
         """A piece's numeric part, as one or two arrays that sum to it, and its precision."""
         if not factors:
@@ -174,25 +237,43 @@ class TableDesign:
         if len(factors) == 1 and factors[0].name is not None and number not in self._centred:
             column = values.numbers[factors[0].name]
             return column.parts, column.precision
-        names = [name for factor in factors for name in factor.columns()]
-        columns = {name: column_values(values, name) for name in names}
         with np.errstate(all="ignore"):
             if number in self._centred:
                 base, centre, power = self._centred[number]
-                result = (Extended.of(base.evaluate(columns)) - centre) ** power
+                result = (Extended.of(scope.evaluate(base)) - centre) ** power
             else:
-                result = reduce(mul, (factor.evaluate(columns) for factor in factors))
-        inputs = (values.numbers[name] for name in columns)
+                result = reduce(mul, map(scope.evaluate, factors))
+        names = {name for factor in factors for name in factor.numeric_columns()}
+        inputs = (values.numbers[name] for name in names)
         precisions = (measured_precision(column.values, column.precision) for column in inputs)
-        precision = max(precisions)
+        precision = max(precisions, default=0.0)
         if precision and (cancelling := [f for f in factors if f.can_cancel()]):
             with np.errstate(all="ignore"):
-                magnified = precision * max(f.magnification(columns) for f in cancelling)
+                magnified = precision * max(map(scope.magnification, cancelling))
             precision = max(precision, min(magnified, _COARSEST_ESTIMATE))
-        precision = max(precision, FLOAT64_PRECISION)
+        is_spline = any(factor.operation == "basis" for factor in factors)
+        precision = max(precision, _SPLINE_PRECISION if is_spline else FLOAT64_PRECISION)
         if not isinstance(result, Extended):
             return [result], precision
         return list(result.parts) if result.parts[1].any() else [result.high], precision
+
+    def stand_ins(self, rows: int) -> Values:
+        """Values of no meaning, to go with the one column that a picture varies."""
+        ones = np.ones(rows)
+        labels = {each.name: Text(np.zeros(rows, np.int64), [""]) for each in self.categories}
+        numbers = dict.fromkeys(self._numeric, Numbers(ones))
+        return Values(rows, numbers, labels, None, dict.fromkeys(self._derived, ones))
+
+    def beyond_knots(self, values: Values) -> int:
+        """How many rows a `bs` must extrapolate to."""
+        beyond = np.zeros(values.rows, bool)
+        for spline in (each for each in self.learners if each.operation == "bs"):
+            knots = self.blueprint.learned.get(spline.spelled())
+            if knots and set(spline.numeric_columns()) <= values.numbers.keys():
+                with np.errstate(all="ignore"):
+                    x = rounded(self.scope(values).evaluate(spline.operands[0]))
+                beyond |= (x < knots[0]) | (x > knots[-1])
+        return int(np.count_nonzero(beyond))
 
     def check_levels(self, levels: Mapping[str, Levels]) -> None:
         for category in self.categories:
@@ -244,10 +325,30 @@ class TableDesign:
         ]
         return expansion(len(terms.labels), polynomials)
 
+    def written_terms(self) -> list[WrittenTerm]:
+        numbers = iter(range(self.width))
+        pieces = {term: [next(numbers) for _ in own] for term, own in self._coded.items()}
+        return written_terms(pieces, self._written_families)
+
+    def splits_a_polynomial(self) -> bool:
+        """Whether powers that were centred together are separate terms."""
+        whole = {term.pieces for term in self.written_terms()} if self._centred else set()
+        return any(tuple(self.families[first]) not in whole for first in self.blueprint.centres)
+
     def notes(self) -> list[Note]:
         notes = []
         if self.target.depth:
             notes.append(f"Predictions, cost and R² are on the scale of {self.target_name}.")
+        for learner in self.learners:
+            first, *others = self.blueprint.learned[learner.spelled()]
+            text = f"has its knots at {', '.join(f'{x:.6g}' for x in [first, *others])}"
+            if learner.operation in SCALINGS:
+                text = f"subtracts {first:.6g}" + f" and divides by {others[0]:.6g}" * (
+                    others != [1]
+                )
+            notes.append(f"{learner.title()} {text}.")
+        if self.offsets:
+            notes.append("Predictions include the offset, and R² is of the target less the offset.")
         as_labels = self.wanted(with_target=True)
         kinds = self.blueprint.kinds
         if times := [name for name in kinds if kinds[name] == "time" and not as_labels.get(name)]:
@@ -255,18 +356,13 @@ class TableDesign:
         return list(map(Note, notes))
 
     def only_feature(self) -> Feature | None:
-        if len(self.inputs) != 1 or self.categories:
+        if len(self.inputs) != 1 or self.categories or self._derived:
             return None
         [name] = self.inputs
         if self.blueprint.kinds[name] != "time":
             return Feature(name, name)
         is_duration = self.blueprint.units.get(name) == DURATION
         return Feature(name, name, "duration" if is_duration else "date")
-
-
-def column_values(values: Values, name: str) -> Any:
-    column = values.numbers[name]
-    return column.values if column.low is None else Extended(np.stack([column.values, column.low]))
 
 
 def _cells(
@@ -293,9 +389,11 @@ def _cells(
     return list(cells), codes
 
 
-def _not_finite(factors: list[Expression], values: Values, row: int, place: Place) -> InputError:
+def not_finite(factors: list[Expression], values: Values, row: int, place: Place) -> InputError:
     inputs = {
-        name: values.numbers[name].values[row] for factor in factors for name in factor.columns()
+        name: values.numbers[name].values[row]
+        for factor in factors
+        for name in factor.numeric_columns()
     }
     where = ", ".join(f"{quoted(name)} is {value:g}" for name, value in inputs.items())
     return InputError(

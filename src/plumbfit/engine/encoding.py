@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from plumbfit.design.base import Design, Values
+from plumbfit.design.formula.expressions import Expression
+from plumbfit.design.inputs import gaps_in
 from plumbfit.design.levels import Levels
-from plumbfit.engine.roles import read_role, row_weights
+from plumbfit.engine.roles import Roles, read_role, row_weights, title_of, wanted_by
 from plumbfit.engine.tally import RowCounts
 from plumbfit.moments.block import Block
 from plumbfit.moments.kernel import NotFiniteError
@@ -22,19 +24,23 @@ class Encoded(NamedTuple):
     block: Block
     kept: Array | None  # the block's rows within the batch, unless it has them all
     counts: RowCounts
+    values: Values  # that the block was made from
 
 
 @dataclass(slots=True)
 class Encoder:
     design: Design
-    roles: Mapping[str, str]
+    roles: Roles
     with_target: bool = True
 
     def wanted(self) -> Wanted:
         wanted = self.design.wanted(self.with_target)
-        for role, name in self.roles.items():
-            wanted = {**wanted, name: role == "cluster" or wanted.get(name, False)}
+        for name, as_text in wanted_by(self.roles).items() if self.roles else ():
+            wanted = {**wanted, name: as_text or wanted.get(name, False)}
         return wanted
+
+    def select(self, batch: Batch) -> Batch:
+        return select_rows(self.roles.get("where"), batch)
 
     def in_place(self, source: Source) -> Block | None:
         """All the rows as one unchecked block, if that needs no copy. Kernels then split it."""
@@ -61,15 +67,20 @@ class Encoder:
         Rows that are marked in `skipped` are left out like incomplete ones.
         """
         design = self.design
+        excluded = batch.rows
+        batch = self.select(batch)
+        excluded -= batch.rows
         values = design.read(batch, self.with_target)
         drops = design.allows_missing or not self.with_target
-        extras = {role: read_role(role, name, batch, drops) for role, name in self.roles.items()}
-        gaps = {name.strip("<>"): np.isnan(extras[role]) for role, name in self.roles.items()}
+        roles = {role: column for role, column in self.roles.items() if role != "where"}
+        extras = {role: read_role(role, column, batch, drops) for role, column in roles.items()}
+        gaps = {title_of(column): np.isnan(extras[role]) for role, column in roles.items()}
+        gaps |= gaps_in(values.derived)
         missing = _missing_by_column(values, gaps, batch, design, trusting) if drops else {}
         if skipped is not None:
-            missing[""] = skipped
+            missing[""] = skipped if batch.picked is None else skipped[batch.picked]
         weights = row_weights(extras)
-        counts = RowCounts(batch.rows, notes=batch.notes)
+        counts = RowCounts(batch.rows, notes=batch.notes, excluded=excluded)
         kept = _rows_that_count(missing, weights, counts)
         if kept is not None:
             values = values.take(kept)
@@ -81,9 +92,18 @@ class Encoder:
 
         block = design.block(values, self.with_target, None if trusting else place)
         block.weights = weights
-        block.extras = extras
+        block.extras |= extras
         counts.levels = {name: Levels.of(column) for name, column in values.labels.items()}
-        return Encoded(block, kept, counts)
+        if batch.picked is not None:
+            kept = batch.picked if kept is None else batch.picked[kept]
+        return Encoded(block, kept, counts, values)
+
+
+def select_rows(where: Expression | None, batch: Batch) -> Batch:
+    """Before their other columns are read, so that nothing in the other rows can be at fault."""
+    if where is None:
+        return batch
+    return batch.take(np.flatnonzero(read_role("where", where, batch, allows_missing=True) == 1))
 
 
 def _missing_by_column(

@@ -1,17 +1,24 @@
 """The outcome of a fit, in the data's units: all that a model holds and its file stores."""
 
 import math
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from plumbfit.design.base import Design, TermList
+from plumbfit.design.nesting import recipes
+from plumbfit.design.table import TableDesign
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import Tally
 from plumbfit.errors import warn
+from plumbfit.inference.groups import Group, Grouped
 from plumbfit.inference.statistics import Statistics
+from plumbfit.moments.block import Label
 from plumbfit.moments.dependence import Dependence, dependence, null_parameters
+from plumbfit.moments.mixing import mixed
 from plumbfit.moments.scatter import Scatter
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
@@ -59,6 +66,8 @@ class Fit:
             solution.errors,
             counts_parameters=not (solution.is_shrunk or self.spec.positive),
             known_rmse=self.known_rmse,
+            is_least_squares=self.spec.method.is_least_squares,
+            log_weights=self.tally.counts.log_weights,
         )
 
     @property
@@ -74,6 +83,50 @@ class Fit:
     def redundant_terms(self) -> tuple[int, ...]:
         """Those that others determine, whether or not the method gave them the coefficient 0."""
         return self.scatter.dependent if self.has_moments else self.solution.dependent
+
+    def reader_of_rows(self) -> str | None:
+        """What made this fit from more than the moments, if anything did."""
+        method = self.spec.method
+        if not self.has_moments:
+            return "A wide sparse fit"
+        if method.per_row(one_feature=False):
+            return f"{method.title} with a setting for each row"
+        if method.needs:
+            return method.title
+        return "A robust covariance" if self.spec.needs else None
+
+    def groups(self, labels: Sequence[Label]) -> list[Group]:
+        """The formula's terms, each with its places among these labels."""
+        places = defaultdict(list)
+        for place, label in enumerate(labels):
+            places[label if isinstance(label, int) else label[0]].append(place)
+        return [
+            Group(
+                term.name,
+                [at for piece in term.pieces for at in places[piece]],
+                term.factors,
+                term.degree,
+            )
+            for term in self.design.written_terms()
+        ]
+
+    def grouped_as_reported(self) -> Grouped:
+        return Grouped(self.scatter, self.groups(self.terms.labels[:-1]))
+
+    def grouped(self, every_level: bool = False) -> Grouped:
+        """For leaving terms out. With `every_level`, a term spans the same without the others."""
+        design = self.design
+        moments = self.scatter.moments
+        labels = self.terms.labels
+        if every_level:
+            cells = (label for label in moments.labels if isinstance(label, tuple))
+            labels = (*dict.fromkeys([*labels[:-1], *cells]), labels[-1])
+        if isinstance(design, TableDesign) and design.splits_a_polynomial():
+            plain = TableDesign(replace(design.blueprint, centres={}), design.blueprint.formula())
+            moments = mixed(moments, recipes(design, plain, moments.labels))
+        is_own = moments is self.scatter.moments and labels == self.terms.labels
+        scatter = self.scatter if is_own else Scatter(moments, labels, design.intercept)
+        return Grouped(scatter, self.groups(labels[:-1]))
 
     def _basis(self) -> Extended | None:
         basis = self.design.basis(self.terms)
@@ -108,9 +161,7 @@ class Fit:
     def notes(self) -> list[Note]:
         """Those that cost nothing to find. The summary adds others."""
         counts = self.tally.counts
-        notes = [*counts.notes]
-        if counts.dropped:
-            notes.insert(0, Note(counts.describe_dropped(), warns=True))
+        notes = counts.all_notes()
         for name, levels in counts.levels.items():
             if len(levels.rows) == 1:
                 text = f"The category {quoted(name)} has only one level, {listed(levels.rows)}"

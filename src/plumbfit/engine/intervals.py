@@ -9,13 +9,14 @@ import numpy as np
 
 from plumbfit.checks import checked_number
 from plumbfit.engine.fit import Fit
-from plumbfit.engine.roles import read_role
+from plumbfit.engine.roles import Roles, bind_roles, precision_weights, read_role, wanted_by
 from plumbfit.engine.spec import array_column, name_columns
 from plumbfit.errors import InputError
 from plumbfit.inference.margins import Margins
 from plumbfit.moments.block import Block, Label
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch
+from plumbfit.sources.cells.numerals import PLAIN
 from plumbfit.sources.names import loose
 from plumbfit.words import quoted
 
@@ -25,12 +26,12 @@ _GIVE_WEIGHTS = (
 )
 
 
-def _refusal(fit: Fit, of_mean: bool) -> str | None:
-    if not fit.solution.errors or not fit.statistics.df_resid:
+def refusal(fit: Fit, of_mean: bool) -> str | None:
+    if not fit.solution.errors or not fit.statistics.df_tests:
         return "This model has no standard errors, so it has no intervals."
     if fit.statistics.perfect:
         return "This model fits perfectly, so it has no noise to make intervals from."
-    if not of_mean and fit.solution.chi2 is not None:
+    if not of_mean and not fit.spec.method.is_least_squares:
         return (
             "Total least squares has no prediction interval, since a new x is noisy too. Use "
             'kind="mean".'
@@ -65,26 +66,34 @@ class Intervals:
         if of_mean and weights is not None:
             raise InputError("An interval for the mean does not depend on weights. Leave them out.")
         critical = fit.statistics.critical_value(level)
-        self.refusal = _refusal(fit, of_mean)
+        self.refusal = refusal(fit, of_mean)
         self._margins = None
         self._weights = math.inf if weights is None else weights
+        self._role = "weights"
         self._uses_own_column = False
+        self.roles: Roles = {}
         if self.refusal or not fit.solution.errors:
             return
         self._margins = Margins(fit.statistics, fit.solution.errors, index, critical)
         if not of_mean and weights is None:
-            if fit.spec.weights == array_column("weights"):
+            self._role = "weights" if fit.spec.sd is None else "sd"
+            own = fit.spec.roles.get(self._role)
+            if own == array_column(self._role):
                 raise InputError(_GIVE_WEIGHTS.format("Give"))
-            self._uses_own_column = fit.spec.weights is not None
-            self._weights = fit.spec.weights or 1.0
+            self._uses_own_column = own is not None
+            self._weights = own or 1.0
 
     @property
-    def roles(self) -> dict[str, str]:
-        return {"weights": self._weights} if isinstance(self._weights, str) else {}
+    def reads_weights(self) -> bool:
+        return isinstance(self._weights, str)
 
-    def check_has_weights(self, names: Sequence[str]) -> None:
-        if self._uses_own_column and loose(str(self._weights)) not in map(loose, names):
-            raise InputError(_GIVE_WEIGHTS.format(f"Add the column {quoted(self._weights)}, give"))
+    def find_weights(self, names: Sequence[str]) -> None:
+        """Among a table's columns."""
+        if isinstance(self._weights, str):
+            self.roles = bind_roles({self._role: self._weights}, names)
+        absent = [name for name in wanted_by(self.roles) if loose(name) not in map(loose, names)]
+        if self._uses_own_column and absent:
+            raise InputError(_GIVE_WEIGHTS.format(f"Add the column {quoted(absent[0])}, give"))
 
     def fill(self, batch: Batch, block: Block, kept: Array | None, out: Array) -> int:
         """From the predictions in out[0], fill out[1] and out[2]. Counts rows with no variance."""
@@ -93,7 +102,8 @@ class Intervals:
             return 0
         weights: Any = self._weights
         if isinstance(weights, str):
-            weights = read_role("weights", weights, batch, allows_missing=True)
+            given = read_role(self._role, self.roles[self._role], batch, allows_missing=True)
+            weights = precision_weights({self._role: given})
             weights = weights if kept is None else weights[kept]
         lacking = 0
         for rows, margin in self._margins.chunks(block, weights):
@@ -101,3 +111,23 @@ class Intervals:
             np.subtract(out[0, rows], margin, out=out[1, rows])
             np.add(out[0, rows], margin, out=out[2, rows])
         return lacking
+
+
+def weights_of_readings(fit: Fit, weights: Any, sd: Any, count: int) -> Array:
+    """For `invert`, which has no table to find them in."""
+    if sd is None and weights is None and PLAIN.fullmatch(fit.spec.sd or ""):
+        sd = float(fit.spec.sd or "")
+    if sd is not None and (weights is not None or fit.spec.sd is None):
+        raise InputError("sd is for a model that was fitted with sd, in place of weights.")
+    if sd is None and weights is None and fit.spec.is_weighted:
+        name = "weights" if fit.spec.sd is None else "sd"
+        raise InputError(f"This model is weighted, so give each reading's own {name}= (--{name}).")
+    try:
+        given = np.broadcast_to(
+            np.asarray(next(v for v in (sd, weights, 1) if v is not None), float), count
+        )
+    except (TypeError, ValueError):
+        given = np.zeros(1)
+    if not (given > 0).all():
+        raise InputError("weights and sd must be above 0: one number, or one for each reading.")
+    return given if sd is None else 1 / given**2

@@ -1,24 +1,29 @@
 """Pairing a spec with rows and a design: a new design to fit, or a model's own."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from plumbfit import limits
 from plumbfit.design.base import Design
+from plumbfit.design.formula.grammar import is_formula
 from plumbfit.design.matching import matching_rows
 from plumbfit.design.matrix import matrix_design
 from plumbfit.design.planning import names_in, plan_design
+from plumbfit.engine.encoding import Encoder, select_rows
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.roles import bind_roles, wanted_by
 from plumbfit.engine.spec import Spec, name_columns
 from plumbfit.engine.tally import Tally
 from plumbfit.errors import InputError
 from plumbfit.notes import Note
 from plumbfit.sources.alignment import aligned, check_alignment
 from plumbfit.sources.batch import Source
+from plumbfit.sources.cells.numerals import PLAIN
 from plumbfit.sources.libraries import library_of
-from plumbfit.sources.names import loose, tidy
+from plumbfit.sources.names import find_columns, loose, tidy
 from plumbfit.sources.opening import open_arrays, open_table, with_columns
 from plumbfit.words import listed, quoted
 
@@ -33,12 +38,18 @@ class Job:
     earlier_design: Design | None = None  # which the result keeps, if another reads these rows
     updatable: bool = False  # more rows will come, so the moments must be whole
 
+    def encoder(self) -> Encoder:
+        roles = self.spec.roles
+        return Encoder(self.design, bind_roles(roles, self.source.names) if roles else {})
+
 
 _default_spec = cache(Spec)
 
 
 def new_job(data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
     spec, arrays = Spec.of(keywords) if keywords else (_default_spec(), {})
+    if isinstance(data, str) and _is_formula_first(data, y):
+        data, y = y, data
     if y is None:
         raise InputError("Say what to fit: an array y, the name of a target column, or a formula.")
     given = data, y, arrays
@@ -55,10 +66,25 @@ def new_job(data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
     return _with_settings_per_row(job, per_row, *given) if per_row else job
 
 
+def _is_formula_first(first: str, second: Any) -> bool:
+    """As R and statsmodels have it. A path can hold a tilde too, so one that exists wins."""
+    if second is None or not is_formula(first[1:]) or os.path.exists(os.path.expanduser(first)):
+        return False
+    if not isinstance(second, str):
+        return True
+    return not is_formula(second[1:]) and bool(os.path.splitext(second)[1] or second == "-")
+
+
 def array_job(spec: Spec, X: Any, y: Any, arrays: dict[str, Any], several: bool = False) -> Job:
     """With `several`, each column of y is a target."""
-    if isinstance(y, str) or len(spec.roles) > len(arrays):
-        named = [y] if isinstance(y, str) else set(spec.roles.values()) - arrays.keys()
+    named = [y] if isinstance(y, str) else []
+    if len(spec.roles) > len(arrays):
+        named += [
+            text
+            for text in spec.roles.values()
+            if not (text in arrays or (PLAIN.fullmatch(text) and text == spec.sd))
+        ]
+    if named:
         raise InputError(
             f"Plain arrays have no column names, so {listed(named)} means nothing. Pass arrays, "
             "or a table."
@@ -79,15 +105,25 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
         request = _target_name(y, data, table)
         arrays = {**arrays, request: y}
     source = with_columns(table, arrays)
+    roles = dict(bind_roles(spec.roles, source.names))
+    where = {"where": roles.pop("where")} if "where" in roles else {}
+    find_columns(source.names, wanted_by(where), source.name)
     design, notes = plan_design(
         source,
         request,
         spec.intercept,
-        reserved=list(spec.roles.values()),
+        reserved=list(wanted_by(roles)),
+        select=partial(select_rows, where.get("where")),
+        selected_by=wanted_by(where),
         centre=spec.is_ordinary,
         every_level=spec.shrinks,
     )
-    if spec.reading.date_format and "time" not in design.blueprint.kinds.values():
+    computing = [name for role in roles.values() if role.depth for name in role.columns()]
+    if design.blueprint.dot and (
+        apart := set(computing) - set(design.inputs) - {design.target_name}
+    ):
+        notes.append(Note(f"The dot leaves out what weighs the rows: {listed(sorted(apart))}."))
+    if spec.reading.date_format and "time" not in design.blueprint.kinds.values() and not where:
         raise InputError(
             f"No column in use has dates that are written as {quoted(spec.reading.date_format)}. "
             "Correct date_format, or leave it out."
@@ -133,24 +169,17 @@ def _with_settings_per_row(
 
 
 def update_job(earlier: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
-    _check_updatable(earlier)
+    if reader := earlier.reader_of_rows():
+        raise InputError(
+            f"{reader} needs the earlier rows again, so this model cannot be updated. Fit all the "
+            "rows anew."
+        )
     spec, reading, arrays = earlier.spec.for_update(keywords)
     source, design = matching_rows(earlier.design, data, y, arrays, reading, with_target=True)
-    return Job(spec, source, design, earlier=earlier.tally, earlier_design=earlier.design)
-
-
-def _check_updatable(fit: Fit) -> None:
-    if not fit.has_moments:
-        reader = "A wide sparse fit"
-    elif fit.spec.method.per_row(one_feature=False):
-        reader = f"{fit.spec.method.title} with a setting for each row"
-    elif fit.spec.method.needs:
-        reader = fit.spec.method.title
-    elif fit.spec.needs:
-        reader = "A robust covariance"
-    else:
-        return
-    raise InputError(
-        f"{reader} needs the earlier rows again, so this model cannot be updated. Fit all the "
-        "rows anew."
-    )
+    notes: tuple[Note, ...] = ()
+    if learners := [learner.title() for learner in earlier.design.learners]:
+        text = (
+            f"An update keeps the knots, centres and scales of the first rows: {listed(learners)}."
+        )
+        notes = (Note(text),)
+    return Job(spec, source, design, notes, earlier.tally, earlier.design)

@@ -13,6 +13,7 @@ SPARSE_MOMENT_TERMS = 2_000  # wider sparse input does without moments, if the m
 @dataclass(slots=True)
 class Plan:
     rereads: bool  # the rows are needed after the first pass
+    learns: bool  # knots or scales need passes before the moments
     matrix_free: bool  # the rows stand in for the terms' moments
     may_refine: bool  # only the optimum needs every digit, so wide data may take a shortcut
 
@@ -25,9 +26,11 @@ def make_plan(job: Job) -> Plan:
             f"{spec.method.title} steps through the rows in turn, so it cannot run on Dask. Use "
             'method="gd".'
         )
+    learns = bool(job.design.learners) and job.earlier is None
     stands_alone = job.earlier is None and not job.updatable
     return Plan(
-        bool(needs),
+        bool(needs) or learns,
+        learns,
         job.source.is_sparse and stands_alone and _can_be_matrix_free(job),
         not needs and spec.is_ordinary and stands_alone and len(job.design.targets) == 1,
     )

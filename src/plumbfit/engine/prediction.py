@@ -25,14 +25,15 @@ _OTHER_REMEDIES = 'leave those rows out, or get NaN for them with unseen="nan" (
 
 
 class _Gaps(NamedTuple):
-    """Complete rows that got NaN."""
+    """Complete rows that need a warning."""
 
-    unseen: int  # for the prediction
-    unbounded: int  # for its bounds
+    unseen: int  # with NaN for the prediction
+    unbounded: int  # with NaN for its bounds
+    beyond_knots: int
 
 
 def _warn_of(gaps: Iterable[_Gaps]) -> None:
-    unseen, unbounded = map(sum, zip(_Gaps(0, 0), *gaps, strict=True))
+    unseen, unbounded, beyond_knots = map(sum, zip(_Gaps(0, 0, 0), *gaps, strict=True))
     if unseen:
         warn(
             f"The prediction is NaN for {counted(unseen, 'row')} with a category, or a "
@@ -43,6 +44,17 @@ def _warn_of(gaps: Iterable[_Gaps]) -> None:
             f"The interval is NaN for {counted(unbounded, 'row')}, whose prediction rests on rows "
             "or clusters that show nothing of their noise, or whose weight is missing."
         )
+    if beyond_knots:
+        warn(
+            f"bs extrapolates its last polynomial to {counted(beyond_knots, 'row')} beyond its "
+            "boundary knots, where it can be far off. ns would continue in a straight line."
+        )
+
+
+def refuses_unseen(unseen: Any) -> bool:
+    if not isinstance(unseen, str) or unseen not in {"error", "nan"}:
+        raise InputError(f'unseen must be "error" or "nan", not {unseen!r}.')
+    return unseen == "error"
 
 
 class Prediction:
@@ -55,11 +67,9 @@ class Prediction:
         unseen: str,
         intervals: Intervals | None = None,
     ) -> None:
-        if not isinstance(unseen, str) or unseen not in {"error", "nan"}:
-            raise InputError(f'unseen must be "error" or "nan", not {unseen!r}.')
         self._predictor = predictor
         self._reading = reading
-        self._refuses_unseen = unseen == "error"
+        self._refuses_unseen = refuses_unseen(unseen)
         self._intervals = intervals
         self.names = ["prediction", "lower", "upper"] if intervals else ["prediction"]
 
@@ -70,7 +80,7 @@ class Prediction:
         from plumbfit.sources.partitioned import map_rows
 
         if self._intervals:
-            self._intervals.check_has_weights(list(map(str, getattr(rows, "columns", ()))))
+            self._intervals.find_weights(list(map(str, getattr(rows, "columns", ()))))
         outputs = range(len(self.names))
         return [map_rows(rows, arrays, partial(self._one_output, at)) for at in outputs]
 
@@ -84,7 +94,7 @@ class Prediction:
     def _open(self, rows: Any, arrays: dict[str, Any]) -> tuple[Source, Design]:
         source, design = self._predictor.open(rows, None, arrays, self._reading, with_target=False)
         if self._intervals:
-            self._intervals.check_has_weights(source.names)
+            self._intervals.find_weights(source.names)
         return source, design
 
     def _wanted(self, design: Design) -> Wanted:
@@ -135,7 +145,7 @@ class Prediction:
         return gaps._replace(unseen=gaps.unseen + int(np.count_nonzero(unseen)))
 
     def _fill_encoded(self, batch: Batch, out: Array, encoded: Encoded, checked: bool) -> _Gaps:
-        block, kept, _ = encoded
+        block, kept, _, values = encoded
         part = out if kept is None else np.empty((len(out), block.rows))
         if not self._predictor.values(block, part[0]) and not checked:
             raise NotFiniteError
@@ -151,4 +161,5 @@ class Prediction:
         if kept is not None:
             out[:] = np.nan
             out[:, kept] = part
-        return _Gaps(unseen, unbounded)
+        design: Any = self._predictor.design
+        return _Gaps(unseen, unbounded, design.beyond_knots(values) if design.learners else 0)

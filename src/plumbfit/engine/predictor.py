@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from plumbfit.design.base import Design
+from plumbfit.design.inputs import read_category
 from plumbfit.design.matching import matching_rows
 from plumbfit.engine.encoding import Encoded
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
-from plumbfit.moments.block import Block
+from plumbfit.moments.block import OFFSET, Block
 from plumbfit.moments.rowwise import combine
 from plumbfit.moments.span import EmptyColumns, Relations, Span
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch, Source
-from plumbfit.sources.cells.meaning import read_labels
 from plumbfit.sources.cells.spellings import TRUTH
 from plumbfit.sources.reading import Reading
 from plumbfit.words import listed
@@ -33,6 +33,7 @@ class Predictor:
         self._known = {
             name: frozenset(levels.rows) for name, levels in fit.tally.counts.levels.items()
         }
+        self._categories = {each.name: each for each in getattr(fit.design, "categories", ())}
         self.index = {label: position for position, label in enumerate(fit.terms.labels[:-1])}
         for label, position in list(self.index.items()):
             if isinstance(label, tuple):  # true, True and TRUE depend on who wrote the file
@@ -68,7 +69,11 @@ class Predictor:
             shifts, left = block.share_origin(self._origin, positions)
             level = self._level - left @ self._coef[:-1]
             last = self._last = block.labels, shifts, self._coef[positions], level
-        return combine(block, last[1], last[2], last[3], out)
+        is_finite = combine(block, last[1], last[2], last[3], out)
+        if OFFSET in block.extras:
+            out += block.extras[OFFSET]
+            return bool(np.isfinite(out).all())
+        return is_finite
 
     def _reading(self, given: Reading, with_target: bool) -> Reading:
         return replace(self._first_reading.followed_by(given), for_prediction=not with_target)
@@ -92,16 +97,16 @@ class Predictor:
         """For each row."""
         unseen = np.zeros(batch.rows, bool)
         for name in self._known:
-            column = read_labels(batch, name)
+            column = read_category(batch, self._categories[name])
             unknown = set(self._unknown(name, column.labels))
             unseen |= np.array([*map(unknown.__contains__, column.labels), False])[column.codes]
         return unseen
 
     def check_predictable(self, batch: Batch, encoded: Encoded, other_remedies: str) -> None:
-        block, kept, counts = encoded
+        block, kept, counts, _ = encoded
         for name, levels in counts.levels.items():
             for label in self._unknown(name, levels.rows)[:1]:
-                column = read_labels(batch, name)
+                column = read_category(batch, self._categories[name])
                 row = int(np.argmax(column.codes == column.labels.index(label)))
                 problem = (
                     "a category that this model never saw. Known categories: "

@@ -1,43 +1,110 @@
-"""Columns that describe rows rather than enter the model: weights, frequencies, clusters, noise."""
+"""Columns that describe rows rather than enter the model: weights, clusters, noise, `where`."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
 import numpy as np
 
+from plumbfit.design.base import Values
+from plumbfit.design.formula.arithmetic import parse_expression
+from plumbfit.design.formula.evaluation import rounded
+from plumbfit.design.formula.expressions import Expression
+from plumbfit.design.formula.grammar import constants_beside
+from plumbfit.design.inputs import check_comparisons, derived_parts, read_derived, scope_of
 from plumbfit.errors import InputError
 from plumbfit.native.compiled import Array
-from plumbfit.sources.batch import Batch
-from plumbfit.sources.cells.meaning import read_labels, read_numbers
+from plumbfit.sources.batch import Batch, Wanted
+from plumbfit.sources.cells.meaning import read_labels, read_numbers, read_numbers_or_times
 from plumbfit.sources.cells.numerals import PLAIN, number_label
-from plumbfit.sources.columns import Numbers
+from plumbfit.sources.columns import DURATION, Numbers
+from plumbfit.sources.names import loose
 from plumbfit.words import quoted
 
+Roles = Mapping[str, Expression]
+_COMPUTABLE = "weights", "frequencies", "sd", "where"
+_ARRAY = re.compile(r"<\w+>")
+_NAME = re.compile(r"<\w+>|[^\W\d][\w ]*")
 
-def read_role(role: str, name: str, batch: Batch, allows_missing: bool) -> Array:
-    """One value per row, with NaN for missing."""
-    if role == "cluster":
-        values = _cluster_keys(batch, name)
-        faulty = np.zeros(batch.rows, bool)
-        rule = "every row needs a cluster"
-    else:
-        values = np.require(read_numbers(batch, name, "number").values, np.float64, ["C", "W"])
-        faulty = (values < 0) | (values == np.inf)
-        rule = f"{role} must be finite and not negative"
-        if role == "frequencies":
-            faulty |= (values > np.floor(values)) | (values > 2**53)
-            rule = (
-                "frequencies must be whole numbers and not negative; for other weights use weights"
+
+def bind_roles(given: Mapping[str, str], names: Sequence[str]) -> Roles:
+    """Each is a column if the table has one of that name, and otherwise an expression."""
+    known = set(map(loose, names)) if given else ()
+    roles = {}
+    for role, text in given.items():
+        roles[role] = Expression.column(text)
+        is_name = loose(text) in known or (_ARRAY if role == "where" else _NAME).fullmatch(text)
+        if role in _COMPUTABLE and not is_name:
+            roles[role] = parse_expression(text, constants_beside(text, names), role)
+    return roles
+
+
+def wanted_by(roles: Roles) -> Wanted:
+    wanted = {name: False for role in roles.values() for name in role.numeric_columns()}
+    as_text = [*derived_parts(roles.values()), *filter(None, [roles.get("cluster")])]
+    return wanted | {part.columns()[0]: True for part in as_text}
+
+
+def _computed(expression: Expression, batch: Batch) -> tuple[Array, Array]:
+    """(its value on each row, whether any of the row's columns is missing)."""
+    numbers = {name: read_numbers_or_times(batch, name) for name in expression.numeric_columns()}
+    derived = {part: read_derived(batch, part) for part in derived_parts([expression])}
+    gaps = [*(column.missing() for column in numbers.values()), *map(np.isnan, derived.values())]
+    if not all(gap.all() for gap in gaps):
+        filled = {name: column for name, column in numbers.items() if not column.missing().all()}
+        if len(filled) == len(numbers):
+            check_comparisons(
+                expression, lambda n: filled[n].is_time and filled[n].unit != DURATION
             )
-    if not allows_missing:
-        faulty |= np.isnan(values)
+    with np.errstate(all="ignore"):
+        values = scope_of(Values(batch.rows, numbers, {}, None, derived), {}).evaluate(expression)
+    missing = np.logical_or.reduce([np.zeros(batch.rows, bool), *gaps])
+    return np.broadcast_to(rounded(values), batch.rows), missing
+
+
+def _faults(role: str, values: Array) -> tuple[Array, str]:
+    """(the rows that break the role's rule, that rule)."""
+    if role == "where":
+        return (values != 0) & (values != 1) & (values == values), "where must be true or false"
+    if role == "sd":
+        return (values < 1e-150) | (values > 1e150), "sd must be above 0, and finite"
+    faulty = (values < 0) | (values == np.inf)
+    if role != "frequencies":
+        return faulty, f"{role} must be finite and not negative"
+    faulty |= (values > np.floor(values)) | (values > 2**53)
+    return (
+        faulty,
+        "frequencies must be whole numbers and not negative; for other weights use weights",
+    )
+
+
+def read_role(role: str, expression: Expression, batch: Batch, allows_missing: bool) -> Array:
+    """One value per row, with NaN for missing."""
+    name = expression.name
+    may_be_nan = np.bool_(allows_missing)
+    if role == "cluster" and name is not None:
+        values = _cluster_keys(batch, name)
+        faulty, rule = np.zeros(batch.rows, bool), "every row needs a cluster"
+    else:
+        if name is None:
+            values, may_be_nan = _computed(expression, batch)  # type: ignore[assignment]
+        else:
+            values = read_numbers(batch, name, "number").values
+        values = np.require(values, np.float64, ["C", "W"])
+        faulty, rule = _faults(role, values)
+    if not may_be_nan.all():
+        faulty |= np.isnan(values) & ~may_be_nan
     if faulty.any():
         row = int(np.argmax(faulty))
         raise InputError(
-            f"{quoted(name.strip('<>'))} holds {values[row].real:g} at {batch.place(row)}, but "
-            f"{rule}."
+            f"{quoted(title_of(expression))} holds {values[row].real:g} at {batch.place(row)}, "
+            f"but {rule}."
         )
     return values
+
+
+def title_of(role: Expression) -> str:
+    return role.spelled() if role.name is None else role.name.strip("<>")
 
 
 def _cluster_keys(batch: Batch, name: str) -> Array:
@@ -62,11 +129,24 @@ def _key(label: str) -> complex:
     return complex(digest >> 52, digest % 2**52 + 1)
 
 
+def precision_weights(extras: Mapping[str, Array]) -> Array | None:
+    return 1 / extras["sd"] ** 2 if "sd" in extras else extras.get("weights")
+
+
 def row_weights(extras: Mapping[str, Array]) -> Array | None:
     """Precision weights times frequencies."""
-    weights = extras.get("weights")
+    weights = precision_weights(extras)
     frequencies = extras.get("frequencies")
     if weights is None or frequencies is None:
         return frequencies if weights is None else weights
     product: Array = weights * frequencies
     return product
+
+
+def log_weights(extras: Mapping[str, Array]) -> float:
+    """Σ ln w, which the likelihood needs and the moments lack."""
+    weights = precision_weights(extras)
+    if weights is None:
+        return 0.0
+    logs = np.log(weights)
+    return float((logs * extras["frequencies"] if "frequencies" in extras else logs).sum())

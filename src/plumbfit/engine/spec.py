@@ -7,12 +7,13 @@ here or, if it says how to read a table, in `Reading`. The registries are import
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from plumbfit.checks import checked_flag
+from plumbfit.checks import checked_flag, checked_number
 from plumbfit.errors import InputError
 from plumbfit.keywords import Keyword, check_keywords, keywords_of
 from plumbfit.moments.passes import Needs
@@ -91,7 +92,10 @@ class Spec:
         "Whether to fit b. On by default.", default=True, check=checked_flag
     ).field()
     weights: str | None = Keyword(
-        "Precision weights. Weight 0 leaves a row out.", "COLUMN", is_column=True, per_table=True
+        "Precision weights, or an expression such as 1 / s^2. Weight 0 leaves a row out.",
+        "COLUMN",
+        is_column=True,
+        per_table=True,
     ).field()
     frequencies: str | None = Keyword(
         "How many identical rows each row stands for.", "COLUMN", is_column=True, per_table=True
@@ -110,6 +114,18 @@ class Spec:
     ).field()
     positive: bool = Keyword(
         "Keep the coefficients non-negative.", default=False, check=checked_flag
+    ).field()
+    where: str | None = Keyword(
+        "Use only the rows that meet a condition, such as \"year >= 1990 & sex == 'F'\".",
+        "CONDITION",
+        is_column=True,
+        per_table=True,
+    ).field()
+    sd: str | None = Keyword(
+        "Known standard deviations of y: one number, or one for each row.",
+        "COLUMN",
+        is_column=True,
+        per_table=True,
     ).field()
 
     reading: Reading = Reading()
@@ -131,6 +147,10 @@ class Spec:
             raise InputError(
                 f'{method.title} cannot keep coefficients positive. Use method="exact".'
             )
+        if self.sd is not None and self.weights is not None:
+            raise InputError("sd gives each row the weight 1 / sd², so leave out weights.")
+        if self.sd is not None and not method.is_least_squares:
+            raise InputError(f"{method.title} cannot take sd. Give the method its own y_sd.")
         if self.covariance and (obstacle := self._obstacle_to_robust_errors()):
             raise InputError(
                 f"Robust and clustered standard errors do not hold with {obstacle}. Leave out one "
@@ -142,17 +162,19 @@ class Spec:
             return f"the {self.penalty.name} penalty"
         if self.positive:
             return "positive=True"
+        if self.sd is not None:
+            return "known sd"
         return None if self.method.takes_robust_errors else self.method.title.lower()
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> tuple[Spec, dict[str, Any]]:
         """The spec for the keywords of `fit`, and the arrays among them by column name."""
-        own, reading, arrays = _sorted_keywords(keywords)
+        own, reading, arrays = sorted_keywords(keywords)
         return cls(**own, reading=reading), arrays
 
     def for_update(self, keywords: Mapping[str, Any]) -> tuple[Spec, Reading, dict[str, Any]]:
         """The same for more rows of the model that this spec made, with how to read them."""
-        own, reading, arrays = _sorted_keywords(keywords)
+        own, reading, arrays = sorted_keywords(keywords)
         for name in own.keys() - UPDATE_KEYWORDS.keys():
             raise InputError(f"An update keeps the model's own options, so leave out {name}.")
         for role, name in self.roles.items():
@@ -160,6 +182,8 @@ class Spec:
                 raise InputError(
                     f"This model was fitted with {role}, so give {role} for the new rows too."
                 )
+        if "sd" in own and self.sd is None:
+            raise InputError("This model was fitted without known sd, so leave out sd.")
         return replace(self, **own), self.reading.followed_by(reading), arrays
 
     @cached_property
@@ -192,6 +216,10 @@ class Spec:
         return self.penalty is not None and self.penalty.alpha is None
 
     @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None or self.sd is not None
+
+    @property
     def shrinks(self) -> bool:
         return self.penalty is not None and self.penalty.alpha != 0
 
@@ -207,7 +235,7 @@ UPDATE_KEYWORDS |= keywords_of(Reading)
 _COLUMN_KEYWORDS = [name for name, keyword in KEYWORDS.items() if keyword.is_column]
 
 
-def _sorted_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Reading, dict[str, Any]]:
+def sorted_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Reading, dict[str, Any]]:
     """(those of the spec, with a name in place of each array; the reading; the arrays)."""
     own = {}
     reading = {}
@@ -221,6 +249,8 @@ def _sorted_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Readi
             reading[name] = value
         elif not KEYWORDS[name].is_column:
             own[name] = value
+        elif name == "sd" and isinstance(value, numbers.Real):
+            own[name] = repr(checked_number(value, name, inclusive=False))
         elif value is not None:
             columns[name] = value
     names, arrays = name_columns(columns)

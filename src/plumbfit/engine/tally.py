@@ -1,5 +1,6 @@
 """What a pass learns of the rows. Threads, batches, partitions and updates all merge tallies."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ class RowCounts:
     target_buckets: tuple[int, ...] = ()  # for cross-validation: see `Folds`
     first_files: tuple[str, ...] = ()  # that the rows came from
     files: int = 0
+    excluded: int = 0  # by `where`
+    log_weights: float = 0.0  # Σ ln w over the kept rows; NaN if an older model file lacked it
 
     def add_files(self, names: Sequence[str]) -> None:
         self.first_files = (*self.first_files, *names[:_FILES_NAMED])[:_FILES_NAMED]
@@ -41,7 +44,13 @@ class RowCounts:
             raise InputError(f"No rows are left to fit. {self.describe_dropped()} {remedy}")
         if self.weightless:
             raise InputError("All the weights are zero, so there are no rows to fit.")
+        if self.excluded:
+            raise InputError(f"None of the {self.excluded:,} rows meets the where condition.")
         raise InputError(f"There are no rows to fit in {table}.")
+
+    def all_notes(self) -> list[Note]:
+        dropped = [Note(self.describe_dropped(), warns=True)] if self.dropped else []
+        return [*dropped, *self.notes]
 
     def describe_dropped(self) -> str:
         worst = sorted(self.dropped_by.items(), key=lambda item: (-item[1], item[0]))
@@ -75,6 +84,8 @@ def _merge_counts(parts: Sequence[RowCounts]) -> RowCounts:
         tuple(map(sum, zip(*(part.target_buckets for part in parts), strict=True))),
         tuple(name for part in parts for name in part.first_files)[:_FILES_NAMED],
         sum(part.files for part in parts),
+        sum(part.excluded for part in parts),
+        math.fsum(part.log_weights for part in parts),
     )
 
 

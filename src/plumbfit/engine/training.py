@@ -3,24 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from plumbfit import limits
-from plumbfit.design.base import TermList
+from plumbfit.design.base import Design, TermList
+from plumbfit.design.table import TableDesign
 from plumbfit.engine.encoding import Encoded, Encoder
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.job import Job
+from plumbfit.engine.learning import learned_design
 from plumbfit.engine.plan import Plan, make_plan
+from plumbfit.engine.roles import log_weights
 from plumbfit.engine.rows import SourceRows
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import ALL_ROWS, RowCounts, Tally, merge_tallies
+from plumbfit.errors import ConvergenceError
+from plumbfit.inference.errors import from_known_noise
 from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.moments.operator import ScatterOperator
+from plumbfit.moments.passes import Rows
 from plumbfit.moments.refinement import refined_moments
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.sparse_scatter import SparseScatter
 from plumbfit.moments.state import Moments, moments_by_key
 from plumbfit.native.extended import Extended
-from plumbfit.solvers.base import Problem, Solution
+from plumbfit.solvers.base import Problem, Solution, unfinished
 from plumbfit.solvers.folds import deal
 from plumbfit.sources.batch import Batch
 from plumbfit.sources.spool import rereadable
@@ -32,11 +39,14 @@ def train(job: Job, spec_by_target: Sequence[Spec] = ()) -> list[Fit]:
     if not plan.rereads:
         return _train(job, plan, spec_by_target)
     with rereadable(job.source) as source:
-        return _train(replace(job, source=source), plan, spec_by_target)
+        job = replace(job, source=source)
+        if plan.learns:
+            job.design = learned_design(cast(TableDesign, job.design), source, job.encoder())
+        return _train(job, plan, spec_by_target)
 
 
 def _train(job: Job, plan: Plan, spec_by_target: Sequence[Spec]) -> list[Fit]:
-    encoder = Encoder(job.design, job.spec.roles)
+    encoder = job.encoder()
     tally, optimum = _first_pass(job, plan, encoder)
     rows = SourceRows(job, encoder, tally.counts)
     design = job.earlier_design or job.design
@@ -48,26 +58,42 @@ def _train(job: Job, plan: Plan, spec_by_target: Sequence[Spec]) -> list[Fit]:
         tally = merge_tallies([job.earlier, tally])
     tally.counts.check_has_rows(job.source.name)
     design.check_levels(tally.counts.levels)
-    moments = tally.merged()
     fits = []
     for number, target in enumerate(design.targets):
         spec = spec_by_target[number] if spec_by_target else job.spec
         terms = design.terms(tally.counts.levels, target)
-        rmse = None
-        if plan.matrix_free:
-            scatter = Scatter(moments, (target,), design.intercept)
-            operator = SparseScatter(next(rows.blocks()), scatter)
-            solution = _solve(spec, operator, terms, rows, tally)
-            rmse = operator.rmse(operator.rss(solution.parameters))
-        else:
-            scatter = Scatter(moments, terms.labels, design.intercept, optimum)
-            solution = _solve(spec, scatter, terms, rows, tally)
-        fits.append(Fit(spec, design, terms, tally, scatter, solution, rmse))
+        fits.append(fit_of_tally(spec, design, terms, tally, rows, plan.matrix_free, optimum))
     return fits
 
 
+def fit_of_tally(
+    spec: Spec,
+    design: Design,
+    terms: TermList,
+    tally: Tally,
+    rows: Rows,
+    matrix_free: bool = False,
+    optimum: Extended | None = None,
+) -> Fit:
+    """Solve for one target. A descent that fails raises an error that holds its `Fit` so far."""
+    labels = terms.labels[-1:] if matrix_free else terms.labels
+    scatter = Scatter(tally.merged(), labels, design.intercept, optimum)
+    operator = SparseScatter(next(rows.blocks()), scatter) if matrix_free else scatter
+
+    def fit_of(solution: Solution) -> Fit:
+        rmse = operator.rmse(operator.rss(solution.parameters)) if matrix_free else None
+        return Fit(spec, design, terms, tally, scatter, solution, rmse)
+
+    try:
+        return fit_of(_solve(spec, operator, terms, rows, tally))
+    except ConvergenceError as error:
+        if error.history is not None and not matrix_free:
+            error.run = fit_of(unfinished(error.history))
+        raise
+
+
 def _solve(
-    spec: Spec, operator: ScatterOperator, terms: TermList, rows: SourceRows, tally: Tally
+    spec: Spec, operator: ScatterOperator, terms: TermList, rows: Rows, tally: Tally
 ) -> Solution:
     folds = tally.folds(spec.search_version) if spec.cross_validates else None
     problem = Problem(operator, terms.names, rows, spec.penalty, spec.positive, folds)
@@ -75,6 +101,9 @@ def _solve(
     if spec.covariance and solution.errors and problem.scatter.df_resid > 0:
         scores = spec.method.scores(problem, solution)
         solution.errors = spec.covariance.errors(scores, problem.scatter, rows)
+    if spec.sd is not None:
+        solution.chi2 = float(operator.units.data_squares(operator.rss(solution.parameters)))
+        solution.errors = solution.errors and from_known_noise(problem.scatter)
     return solution
 
 
@@ -91,7 +120,7 @@ def _first_pass(job: Job, plan: Plan, encoder: Encoder) -> tuple[Tally, Extended
             pass  # batch by batch, then, to drop or report those rows
     if plan.matrix_free:
         [batch] = job.source.whole(encoder.wanted())
-        block, _, counts = encoder.encode(batch, trusting=False)
+        block, _, counts, _ = encoder.encode(batch, trusting=False)
         return Tally({ALL_ROWS: Moments.of(block.dense_part())}, counts), None
     work = partial(_tally_batch, encoder, job.spec)
     return job.source.fold(encoder.wanted(), work, merge_tallies), None
@@ -102,7 +131,8 @@ def _tally_batch(encoder: Encoder, spec: Spec, batch: Batch) -> Tally:
 
 
 def _tally_block(spec: Spec, encoded: Encoded, checked: bool) -> Tally:
-    block, _, counts = encoded
+    block, _, counts, _ = encoded
+    counts.log_weights = log_weights(block.extras)
     if not spec.cross_validates:
         return Tally({ALL_ROWS: Moments.of(block)}, counts)
     folds, counts.target_buckets = deal(block, spec.search_version)

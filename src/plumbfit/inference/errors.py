@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from plumbfit.moments.scatter import Scatter
 from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
 
@@ -23,6 +24,13 @@ class Errors:
     known_noise: bool = False  # so it owes nothing to the residuals, and tests are normal
     notes: tuple[Note, ...] = ()
 
+    def covariances(self, whitened: Array, residual_variance: float) -> Array:
+        """UᵀCU."""
+        inner = whitened * residual_variance if self.matrix is None else self.matrix @ whitened
+        products = whitened.T @ inner
+        symmetric: Array = (products + products.T) / 2
+        return symmetric
+
     def variances(self, whitened: Array, residual_variance: float) -> Array:
         """uᵀCu for each column u; NaN if that leaves out some of its noise, or all of it."""
         lengths: Array = np.einsum("ij,ij->j", whitened, whitened)
@@ -38,3 +46,9 @@ class Errors:
 
 
 CLASSICAL = Errors("classical")
+
+
+def from_known_noise(scatter: Scatter) -> Errors:
+    """For rows whose weights are 1 / sd², so that a row of weight 1 has the variance 1."""
+    matrix = np.eye(scatter.factor.rank + scatter.intercept) / scatter.units.data_squares(1.0)
+    return Errors("from the known sd", matrix, known_noise=True)

@@ -22,7 +22,7 @@ class Margins:
         self._errors = errors
         self._whitening = Whitening(statistics.scatter, index)
         self._residual_variance = statistics.residual_variance
-        self._variance_at_weight_1 = units.data_weights(statistics.residual_variance)
+        self._variance_at_weight_1 = units.data_weights(statistics.noise_variance)
         self._multiple = units.data_target(critical)
 
     def chunks(self, block: Block, weights: Any) -> Iterator[tuple[slice, Array]]:

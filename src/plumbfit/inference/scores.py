@@ -1,11 +1,11 @@
 """What a method supplies to a sandwich covariance: its scores, and its bread."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from plumbfit.moments.block import Block
+from plumbfit.moments.block import Block, Label
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.whitening import Whitening
 from plumbfit.moments.working import WorkingRows
@@ -20,8 +20,10 @@ class Scores:
     overrides `psi` and `bread`. An instance is sent to each Dask task, so it holds no scatter.
     """
 
-    def __init__(self, scatter: Scatter, parameters: Extended) -> None:
-        self._rows = WorkingRows(scatter)
+    def __init__(
+        self, scatter: Scatter, parameters: Extended, index: Mapping[Label, int] | None = None
+    ) -> None:
+        self._rows = WorkingRows(scatter, index)
         self.whitening = Whitening(scatter, self._rows.index)
         self.size = scatter.factor.rank + scatter.intercept
         slopes = scatter.slopes(parameters)

@@ -26,6 +26,12 @@ def _ratio(a: Any, b: Any) -> Any:
         return np.divide(a, b)
 
 
+def f_p_value(statistic: Any, df: Any, df_resid: float) -> Any:
+    from scipy.special import chdtrc, fdtrc
+
+    return chdtrc(df, statistic * df) if df_resid == math.inf else fdtrc(df, df_resid, statistic)
+
+
 @dataclass(eq=False)
 class Statistics:
     """All but `residual_variance` is in the data's units. Arrays have the intercept first."""
@@ -38,6 +44,8 @@ class Statistics:
     errors: Errors | None
     counts_parameters: bool  # false under a penalty or a constraint
     known_rmse: float | None  # if the scatter holds the target alone
+    is_least_squares: bool = True
+    log_weights: float = 0.0
 
     @cached_property
     def _squares(self) -> float:
@@ -48,6 +56,12 @@ class Statistics:
     @property
     def rss(self) -> float:
         return float(self.scatter.units.data_squares(self._squares))
+
+    @property
+    def residual_norm(self) -> float:
+        """The root of `rss`, which stays in range."""
+        units = self.scatter.units
+        return float(units.data_target(np.sqrt(units.data_weights(self._squares))))
 
     @property
     def cost(self) -> float:
@@ -96,6 +110,61 @@ class Statistics:
     def residual_variance(self) -> float:
         """On a row of weight 1, in the scatter's working units."""
         return self._squares / (self.df_resid or math.nan)
+
+    @property
+    def has_known_sd(self) -> bool:
+        return bool(self.errors and self.errors.known_noise and self.is_least_squares)
+
+    @property
+    def noise_variance(self) -> float:
+        """The same, but as it was given if it is known."""
+        if self.has_known_sd:
+            return float(1 / self.scatter.units.data_squares(1.0))
+        return self.residual_variance
+
+    @property
+    def has_likelihood(self) -> bool:
+        return self.is_least_squares and not math.isnan(self.df_resid)
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard error, of a row of weight 1."""
+        has_sigma = self.has_likelihood and self.df_resid
+        return self.residual_norm / math.sqrt(self.df_resid) if has_sigma else math.nan
+
+    @property
+    def log_likelihood(self) -> float:
+        rows = self.scatter.rows
+        if not self.has_likelihood or self.perfect:
+            return math.nan
+        if self.has_known_sd:
+            return (self.log_weights - rows * math.log(math.tau) - self.rss) / 2
+        log_variance = self.scatter.units.log_data_squares(self._squares / rows)
+        return (self.log_weights - rows * (math.log(math.tau) + log_variance + 1)) / 2
+
+    def _criterion(self, price: float) -> float:
+        """The noise's variance is a parameter too, unless it is known."""
+        parameters = self.scatter.rows - self.df_resid + (not self.has_known_sd)
+        return price * parameters - 2 * self.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        return self._criterion(2.0)
+
+    @property
+    def bic(self) -> float:
+        return self._criterion(math.log(self.scatter.rows))
+
+    @cached_property
+    def vcov(self) -> Array:
+        if not self.errors:
+            return frozen(np.full((len(self.estimates),) * 2, np.nan))
+        whitened = whitened_parameters(self.scatter, self.basis)
+        to_data = self.scatter.units.data_parameters
+        vcov = to_data(to_data(self.errors.covariances(whitened, self.residual_variance)).T)
+        unknown = np.isnan(self.stderr)
+        vcov[unknown] = vcov[:, unknown] = np.nan
+        return frozen(vcov)
 
     @cached_property
     def perfect(self) -> bool:
@@ -168,9 +237,7 @@ class Statistics:
 
     @property
     def f_p_value(self) -> float:
-        from scipy.special import fdtrc
-
-        return float(fdtrc(self.df_model, min(self.df_tests, 1e12), self.f_statistic))
+        return float(f_p_value(self.f_statistic, self.df_model, self.df_tests))
 
     @cached_property
     def vif(self) -> Array:

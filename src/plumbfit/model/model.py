@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import math
+import numbers
 import os
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
 
+import numpy as np
+
+from plumbfit.engine import refitting, scoring
 from plumbfit.engine.fit import Fit
-from plumbfit.engine.intervals import Intervals, split_weights
-from plumbfit.engine.job import update_job
+from plumbfit.engine.intervals import Intervals, refusal, split_weights, weights_of_readings
+from plumbfit.engine.job import Job, update_job
 from plumbfit.engine.prediction import Prediction
 from plumbfit.engine.predictor import Predictor
+from plumbfit.engine.scoring import Score
 from plumbfit.engine.spec import UPDATE_KEYWORDS
 from plumbfit.engine.training import train
-from plumbfit.errors import warn
+from plumbfit.errors import ConvergenceError, warn
+from plumbfit.inference.wald import WaldTest
 from plumbfit.keywords import taking
+from plumbfit.model import analysis
 from plumbfit.native.compiled import Array
+from plumbfit.report.table import Table
 from plumbfit.solvers.history import History
 from plumbfit.solvers.penalties import Penalty
+from plumbfit.sources.matrix import numeric_array
 
 
 class Model:
@@ -85,6 +94,36 @@ class Model:
     @property
     def p_values(self) -> Array:
         return self._fit.statistics.p_values[1:]
+
+    @property
+    def params(self) -> dict[str, float]:
+        """Each estimate by its name, with "Intercept" first if there is one."""
+        estimates = self._fit.estimates[int(not self._fit.design.intercept) :]
+        return dict(zip(analysis.parameter_names(self._fit), estimates.tolist(), strict=True))
+
+    @property
+    def vcov(self) -> Array:
+        """The covariance matrix of `params`, in their order."""
+        first = int(not self._fit.design.intercept)
+        return self._fit.statistics.vcov[first:, first:]
+
+    @property
+    def sigma(self) -> float:
+        """The residual standard error."""
+        return self._fit.statistics.sigma
+
+    @property
+    def log_likelihood(self) -> float:
+        return self._fit.statistics.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """As in R, the noise's variance counts as a parameter."""
+        return self._fit.statistics.aic
+
+    @property
+    def bic(self) -> float:
+        return self._fit.statistics.bic
 
     def conf_int(self, level: float = 0.95) -> Array:
         """The lower and upper bound of each coefficient: (terms, 2)."""
@@ -152,7 +191,7 @@ class Model:
 
     @property
     def reduced_chi2(self) -> float:
-        """For total least squares: about 1 if the given noise explains the scatter."""
+        """With `sd` or total least squares: about 1 if the given noise explains the scatter."""
         return self._fit.reduced_chi2
 
     @property
@@ -162,7 +201,7 @@ class Model:
 
     @property
     def converged(self) -> bool:
-        """False only if a descent was stopped short by a fixed number of steps."""
+        """False only if a descent was stopped more than half a standard error from the optimum."""
         progress = self._fit.solution.progress
         return not progress or progress.converged
 
@@ -175,11 +214,13 @@ class Model:
     def predict(self, rows: Any, unseen: str = "error", **reading: Any) -> Any:
         """One value for each row; NaN where a value is missing. Lazy for Dask data.
 
+        A lone number, for a model of one feature, gives a number.
         Columns are matched by name if both sides have names. A row with a level, or a combination
         of values, that the fit says nothing about is an error; with `unseen="nan"` it gets NaN.
         `reading` takes the keywords of `fit` that say how to read files.
         """
-        return Prediction(self._predictor, reading, unseen).of(rows, {})[0]
+        predictions = Prediction(self._predictor, reading, unseen).of(rows, {})[0]
+        return predictions[0] if isinstance(rows, numbers.Real) else predictions
 
     def interval(
         self,
@@ -201,15 +242,82 @@ class Model:
         prediction = Prediction(self._predictor, reading, unseen, intervals)
         if intervals.refusal:
             warn(intervals.refusal)
-        _, lower, upper = prediction.of(rows, arrays if intervals.roles else {})
-        return lower, upper
+        _, lower, upper = prediction.of(rows, arrays if intervals.reads_weights else {})
+        return (lower[0], upper[0]) if isinstance(rows, numbers.Real) else (lower, upper)
+
+    def invert(
+        self, y: Any, level: float = 0.95, *, weights: Any = None, sd: Any = None
+    ) -> tuple[Any, Any, Any]:
+        """Calibration: (x, lower, upper) for each reading y, or for one. It undoes `predict`.
+
+        The bounds enclose the x whose prediction intervals hold the reading. A weighted model needs
+        the readings' `weights`, or their `sd` if it was fitted with that.
+        """
+        from plumbfit.engine.curve import inverted
+
+        readings = numeric_array(np.atleast_1d(y), "y").astype(np.float64).ravel()
+        lacks_bounds = refusal(self._fit, of_mean=False)
+        own = 1.0 if lacks_bounds else weights_of_readings(self._fit, weights, sd, len(readings))
+        results = inverted(self._fit, readings, level, own, has_bounds=not lacks_bounds)
+        if lacks_bounds:
+            warn(lacks_bounds)
+        x, lower, upper = results if np.ndim(y) else results[:, 0].tolist()
+        return x, lower, upper
+
+    def tidy(self, level: float = 0.95) -> Table:
+        """A row for each of `params`: term, estimate, stderr, t, p, lower and upper."""
+        return analysis.tidy(self._fit, level)
+
+    def test(self, *hypotheses: str) -> WaldTest:
+        """Test "a = b", "c + 2*d = 1" and the like jointly, with the model's own covariance.
+
+        The name of a category, or of any formula term, says that all its coefficients are zero.
+        """
+        return analysis.joint_test(self._fit, hypotheses)
+
+    def anova(self, kind: str = "II") -> Table:
+        """Each formula term after all that do not contain it or, with "I", after earlier ones."""
+        return analysis.anova_table(self._fit, kind)
+
+    def refit(self, formula: str, *, cov: str | None = None) -> Model:
+        """The model on some of its terms and the same rows, without reading them again.
+
+        A dot stands for its terms, as in "~ . - b". Robust errors need the rows, so such a model
+        must be given cov="classical".
+        """
+        return _announced(refitting.refit(self._fit, formula, cov))
+
+    def select(self, criterion: str = "bic", *, cov: str | None = None) -> Model:
+        """The `refit` with the best "bic" or "aic". Main effects stay under their interactions."""
+        return _announced(refitting.select(self._fit, criterion, cov))
+
+    @taking(UPDATE_KEYWORDS)
+    def diagnose(self, rows: Any, y: Any = None, **keywords: Any) -> Table:
+        """For each of the rows that were fitted, its residuals, leverage and Cook's distance.
+
+        A row that the fit left out has NaN.
+        """
+        from plumbfit.engine.diagnosis import Diagnosis
+
+        return Table(Diagnosis(self._fit, rows, y, keywords).columns())
+
+    @taking(UPDATE_KEYWORDS)
+    def check(self, rows: Any, y: Any = None, **keywords: Any) -> Table:
+        """Test the fitted rows for unequal, correlated or non-normal noise, and for a bend."""
+        from plumbfit.engine.checking import findings
+        from plumbfit.report.advice import check_table
+
+        return check_table(self._fit, findings(self._fit, rows, y, keywords))
+
+    @taking(UPDATE_KEYWORDS)
+    def score(self, rows: Any, y: Any = None, *, unseen: str = "error", **keywords: Any) -> Score:
+        """The error on other rows, weighted as in the fit if they have its weights' columns."""
+        return scoring.score(self._fit, rows, y, unseen, keywords)
 
     @taking(UPDATE_KEYWORDS)
     def update(self, more: Any, y: Any = None, **keywords: Any) -> Model:
         """A new model, equal to one fitted on the earlier rows and these together."""
-        [result] = train(update_job(self._fit, more, y, keywords))
-        result.warn()
-        return Model(result)
+        return trained(update_job(self._fit, more, y, keywords))
 
     def plot(
         self,
@@ -222,7 +330,8 @@ class Model:
     ) -> Any:
         """Draw on `ax` or on a new figure, and give back the Matplotlib axes.
 
-        With rows: "fit" (the default) or "residuals". Without: "cost", "path", "cv" or
+        With rows: "fit" (the default), "residuals", "qq", "scale", "leverage", "partial" with a
+        `term`, or "animation", which gives a Matplotlib animation. Without: "cost", "path", "cv" or
         "coefficients". For "path", `terms` names the two parameters to show; `label` names a run.
         """
         from plumbfit.report.plots.figures import plot
@@ -253,6 +362,20 @@ class Model:
         from plumbfit.report.summary import Summary
 
         return Summary.of(self._fit).html()
+
+
+def _announced(fit: Fit) -> Model:
+    fit.warn()
+    return Model(fit)
+
+
+def trained(job: Job) -> Model:
+    try:
+        [fit] = train(job)
+    except ConvergenceError as error:
+        error.run = error.run and Model(error.run)
+        raise
+    return _announced(fit)
 
 
 def _from_text(text: bytes) -> Model:

@@ -17,6 +17,7 @@ from plumbfit.native.panel import COLUMN, ROWS, address, aligned, gather, new_pa
 # Targets are numbered -1, -2, ...
 Label = int | tuple[Any, ...]
 TARGET = -1
+OFFSET = "offset"  # in `Block.extras`: what was taken from the target, and belongs in a prediction
 _SLAB_WORK = 2**21  # exact products; fewer take less time than waking a thread
 
 

@@ -6,6 +6,7 @@ Only this package knows that. Others convert by the names below.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,11 @@ class Units:
         """Of weighted sums of squares of the target."""
         return _scaled(squares, 2 * self._target + self.weight_exponent)
 
+    def log_data_squares(self, squares: float) -> float:
+        """Its logarithm, which stays in range."""
+        exponent = 2 * self._target + self.weight_exponent
+        return float(math.log(squares) + exponent * math.log(2)) if squares > 0 else math.nan
+
     def squares_from(self, other: Units, squares: Any) -> Any:
         """The same, from another scatter's working units to these."""
         columns = other.column_exponents[-1] - self._target
@@ -89,3 +95,9 @@ class Units:
         """Of a matrix from parameters to parameters."""
         exponents = self.parameter_exponents
         return matrix.ldexp(exponents - exponents[:, None])
+
+    def working_mixtures(self, mixtures: Extended) -> tuple[Extended, Array]:
+        """Of rows of shares in the parameters. Each is divided by a scale, which is given too."""
+        sizes = np.frexp(mixtures.high)[1] + self.parameter_exponents
+        largest = np.where(mixtures.high != 0, sizes, -1000).max(axis=1)
+        return mixtures.ldexp(self.parameter_exponents - largest[:, None]), _scaled(1.0, largest)

@@ -74,11 +74,19 @@ def whitened_products(scatter: Scatter, reweighted: Moments) -> Array:
     return np.ldexp(products, other.units.weight_exponent, out=products)
 
 
-def whitened_parameters(scatter: Scatter, mixtures: Extended | None) -> Array:
-    """The u of each working parameter, by column; or of each row of a map from the parameters.
+def whitened_parameters(scatter: Scatter, basis: Extended | None) -> Array:
+    """The u of each working parameter, by column; or of each row of a map from the parameters."""
+    return _whitened(scatter, basis and scatter.units.working_map(basis))
 
-    The intercept cancels heavily against the means, so this part is in extended precision.
-    """
+
+def whitened_mixtures(scatter: Scatter, mixtures: Extended) -> tuple[Array, Array]:
+    """(the u of each row of shares in the parameters, what puts its error in the data's units)."""
+    working, scales = scatter.units.working_mixtures(mixtures)
+    return _whitened(scatter, working), scales
+
+
+def _whitened(scatter: Scatter, mixtures: Extended | None) -> Array:
+    """The intercept cancels heavily against the means, so this part is in extended precision."""
     factor = scatter.factor
     triangle = factor.triangle()
     u = Extended.of(np.zeros((factor.rank + 1, scatter.terms + 1)))
@@ -87,6 +95,6 @@ def whitened_parameters(scatter: Scatter, mixtures: Extended | None) -> Array:
     u[0, 0] = 1.0
     lengths = np.sqrt(np.append(scatter.weight, factor.pivots[factor.kept]))
     if mixtures is not None:
-        u = u @ scatter.units.working_map(mixtures).T
+        u = u @ mixtures.T
     whitened: Array = u.high / lengths[:, None]
     return whitened if scatter.intercept else whitened[1:]

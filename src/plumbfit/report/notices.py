@@ -28,12 +28,14 @@ def _remarks(fit: Fit) -> Iterator[str]:
             f"Not converged: {progress.distance:.3g} standard errors from the optimum, where the "
             f"cost is {progress.least_cost:.6g}."
         )
+    if math.isnan(fit.tally.counts.log_weights):
+        yield "There is no likelihood, AIC or BIC: this model's file is older than they are."
     if weightless := fit.tally.counts.weightless:
         yield f"{counted(weightless, 'row')} of weight zero did not count."
     if errors := fit.solution.errors:
         yield from _collinearity(fit)
         yield from _limits_of_inference(fit, errors)
-    if fit.solution.chi2 is not None and fit.design.computed:
+    if not fit.spec.method.is_least_squares and fit.design.computed:
         yield "x_sd and y_sd are the noise of the terms as written, after any function."
 
 
@@ -51,7 +53,7 @@ def _limits_of_inference(fit: Fit, errors: Errors) -> Iterator[str]:
     from scipy.special import chdtrc
 
     statistics = fit.statistics
-    if statistics.df_resid == 0:
+    if statistics.df_resid == 0 and not statistics.has_known_sd:
         yield (
             "There are as many independent terms as rows, so nothing is left to estimate errors "
             "from."
@@ -78,7 +80,8 @@ def _limits_of_inference(fit: Fit, errors: Errors) -> Iterator[str]:
             f"ones are usually larger. They need about {_FEW_CLUSTERS} or more."
         )
     if errors.known_noise and chdtrc(statistics.df_resid, fit.solution.chi2 or 0.0) < 1e-3:
+        given = "sd allows" if statistics.has_known_sd else "x_sd and y_sd allow"
         yield (
-            "The points scatter more than x_sd and y_sd allow, so these standard errors are "
+            f"The points scatter more than {given}, so these standard errors are "
             "optimistic, by about the square root of the reduced χ²."
         )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import textwrap
-import unicodedata
 from html import escape
 from typing import Any, NamedTuple
 
 from plumbfit.engine.fit import Fit
+from plumbfit.report.markup import HTML_OPENING, Cells, html_table
 from plumbfit.report.results import result_values
+from plumbfit.report.text import number, p_value, text_table, wrapped_notes
 from plumbfit.words import counted, printable
 
 _HEADINGS = {
@@ -21,28 +22,11 @@ _HEADINGS = {
     "upper": "97.5%",
 }
 _FORMATS = {"estimate": ".6g", "stderr": ".4g", "t": ".2f", "lower": ".4g", "upper": ".4g"}
-_NOTE_WRAPPER = textwrap.TextWrapper(
-    96, "Note: ", subsequent_indent=" " * 6, break_long_words=False, break_on_hyphens=False
-)
-
-
-def _number(value: float | None, style: str) -> str:
-    if value is None:
-        return "-"
-    if style.endswith("f") and abs(value) >= 1e6:
-        style = ".2e"
-    elif style.endswith("g") and 1e3 <= abs(value) < 1e9 and "e" in format(value, style):
-        style = ".0f"
-    return format(value + 0.0, style)
-
-
-def _p_value(value: float | None) -> str:
-    return "<0.0001" if value is not None and value < 1e-4 else _number(value, ".4f")
 
 
 def _cell(term: dict[str, Any], key: str) -> str:
     if key == "p":
-        return _p_value(term["p"])
+        return p_value(term["p"])
     style = _FORMATS[key]
     if (
         key in {"lower", "upper"}
@@ -51,40 +35,12 @@ def _cell(term: dict[str, Any], key: str) -> str:
         and abs(term[key]) > 300 * term["stderr"]
     ):
         style = _enough_digits(term[key], term["stderr"])
-    return _number(term[key], style)
+    return number(term[key], style)
 
 
 def _enough_digits(value: float, stderr: float) -> str:
     """A format that tells the two ends of a narrow interval apart."""
     return f".{min(int(math.log10(min(abs(value) / stderr, 1e9))) + 2, 10)}g"
-
-
-def _width(text: str) -> int:
-    """In terminal cells."""
-    if text.isascii():
-        return len(text)
-    return sum(
-        2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text
-    )
-
-
-def _point_aligned(cells: list[str]) -> list[str]:
-    splits = [cell.partition("." if "." in cell else "e") for cell in cells]
-    after = max(len(mark + tail) for _, mark, tail in splits)
-    return [head + (mark + tail).ljust(after) for head, mark, tail in splits]
-
-
-def text_table(headings: list[str], rows: list[list[str]]) -> str:
-    """Names on the left, and numbers lined up on their decimal points."""
-    names, *numbers = (list(column) for column in zip(headings, *rows, strict=True))
-    name_width = max(map(_width, names))
-    lines = [name + " " * (name_width - _width(name)) for name in names]
-    for heading, *cells in numbers:
-        column = [heading, *(_point_aligned(cells) if cells else [])]
-        width = max(map(len, column))
-        lines = [f"{line}  {cell:>{width}}" for line, cell in zip(lines, column, strict=True)]
-    lines.insert(1, "-" * _width(lines[0]))
-    return "\n".join(line.rstrip() for line in lines)
 
 
 class Summary(NamedTuple):
@@ -109,28 +65,18 @@ class Summary(NamedTuple):
 
     def text(self) -> str:
         table = text_table(self.headings, self.rows)
-        notices = "\n".join(map(_NOTE_WRAPPER.fill, self.notices))
+        notices = wrapped_notes(self.notices)
         heading = "\n".join([self.title, *self.origin])
         return "\n\n".join(filter(None, [heading, table, "\n".join(self.figures), notices]))
 
     def html(self) -> str:
-        def row(tag: str, cells: list[str]) -> str:
-            sides = ["left"] + ["right"] * len(cells)
-            inner = (
-                f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
-                for cell, side in zip(cells, sides, strict=False)
-            )
-            return f"<tr>{''.join(inner)}</tr>"
-
         notices = "".join(f"<li>{escape(notice)}</li>" for notice in self.notices)
         parts = [
-            # The first two classes keep a notebook from typesetting dollar signs as mathematics.
-            '<div class="tex2jax_ignore mathjax_ignore plumbfit">',
+            HTML_OPENING,
             f'<p class="title"><b>{escape(self.title)}</b></p>',
             f"<p>{'<br>'.join(map(escape, self.origin))}</p>" if self.origin else "",
-            f'<div style="overflow-x:auto"><table><thead>{row("th", self.headings)}</thead><tbody>',
-            *(row("td", cells) for cells in self.rows),
-            f"</tbody></table></div><p>{'<br>'.join(map(escape, self.figures))}</p>",
+            html_table(Cells(self.headings, self.rows, [0])),
+            f"<p>{'<br>'.join(map(escape, self.figures))}</p>",
             f"<ul>{notices}</ul></div>" if notices else "</div>",
         ]
         return "\n".join(parts)
@@ -138,7 +84,7 @@ class Summary(NamedTuple):
 
 def _title(fit: Fit) -> str:
     title = fit.spec.method.title
-    if fit.spec.weights is not None:
+    if fit.spec.is_weighted:
         title = f"Weighted {title.lower()}"
     return (
         f"{title} fit of {printable(fit.design.target_name)} on {counted(fit.scatter.rows, 'row')}"
@@ -150,6 +96,11 @@ def _origin(results: dict[str, Any]) -> list[str]:
     lines = []
     if formula := results["formula"]:
         lines.append(f"Formula: {printable(textwrap.shorten(formula, 500, placeholder=' ...'))}")
+    if where := results["where"]:
+        condition = "the given mask" if where == "<where>" else printable(where)
+        lines.append(
+            f"Where: {condition}, which leaves out {counted(results['n_excluded'], 'row')}"
+        )
     if names := results["files"]:
         others = results["n_files"] - len(names)
         more = f" and {others:,} more" if others else ""
@@ -159,7 +110,7 @@ def _origin(results: dict[str, Any]) -> list[str]:
 
 def _figures(fit: Fit, results: dict[str, Any]) -> list[str]:
     def figure(name: str, key: str, style: str = ".6g") -> str:
-        return "" if results[key] is None else f"{name} {_number(results[key], style)}"
+        return "" if results[key] is None else f"{name} {number(results[key], style)}"
 
     r_squared = "R²" if results["r_squared_centred"] else "R² (uncentred)"
     fit_figures = [
@@ -167,9 +118,13 @@ def _figures(fit: Fit, results: dict[str, Any]) -> list[str]:
         figure("adjusted", "adj_r_squared", ".4f"),
     ]
     lines = [[*fit_figures, figure("cost (mean squared error)", "cost")]]
+    if results["sigma"] is not None:
+        degrees = "degree" if results["df_resid"] == 1 else "degrees"
+        sigma = figure("Residual standard error", "sigma")
+        lines.append([f"{sigma} on {results['df_resid']:,} {degrees} of freedom"])
     if results["f_statistic"] is not None and results["df_tests"]:
         name = f"F({results['df_model']}, {results['df_tests']})"
-        lines.append([figure(name, "f_statistic", ".5g"), f"p {_p_value(results['f_p_value'])}"])
+        lines.append([figure(name, "f_statistic", ".5g"), f"p {p_value(results['f_p_value'])}"])
     if fit.solution.errors and fit.solution.errors.matrix is not None:
         lines.append(
             [f"Standard errors: {results['errors']}", figure("clusters", "clusters", ",.0f")]

@@ -1,8 +1,11 @@
 """What a method is given, what it declares, and what it gives back."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
+
+import numpy as np
 
 from plumbfit.inference.errors import Errors
 from plumbfit.inference.scores import Scores
@@ -49,6 +52,10 @@ class Progress:
     least_cost: float  # at the optimum
 
     @property
+    def has_failed(self) -> bool:
+        return math.isnan(self.distance)
+
+    @property
     def steps(self) -> int:
         return int(self.history.steps[-1])
 
@@ -60,12 +67,19 @@ class Solution:
     errors: Errors | None = None
     shrinkage: Shrinkage | None = None
     progress: Progress | None = None
-    chi2: float | None = None  # if the method allows for noise in the terms too
+    chi2: float | None = None  # if the noise was given
     notes: tuple[Note, ...] = ()
 
     @property
     def is_shrunk(self) -> bool:
         return self.shrinkage is not None and self.shrinkage.alpha > 0
+
+
+def unfinished(history: History) -> Solution:
+    """A descent that failed, at the last step whose cost a float can hold."""
+    last = np.flatnonzero(np.isfinite(history.cost)).max(initial=0)
+    progress = Progress(history, converged=False, distance=math.nan, least_cost=math.nan)
+    return Solution(Extended.of(history.parameters[last]), progress=progress)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +92,7 @@ class Method:
     penalties: ClassVar[tuple[type[Penalty], ...]] = ()  # those that it takes
     takes_positive: ClassVar[bool] = False
     takes_robust_errors: ClassVar[bool] = False  # so it has `scores`
+    is_least_squares: ClassVar[bool] = True  # it minimises the vertical residuals' squares
     matrix_free: ClassVar[bool] = False  # with at most a ridge, `Problem.operator` is enough
     is_direct: ClassVar[bool] = False  # with no penalty, its answer is `Scatter.optimum`
 

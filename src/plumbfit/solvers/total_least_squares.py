@@ -31,6 +31,7 @@ class TotalLeastSquares(Method):
     """
 
     name = "tls"
+    is_least_squares = False
     title = "Total least squares"
 
     x_sd: Any = None

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from plumbfit.errors import InputError
 from plumbfit.native.compiled import Array
 from plumbfit.native.threads import ordered_map
 from plumbfit.notes import Note
-from plumbfit.sources.columns import Column, Text, is_arrow_text, to_column
+from plumbfit.sources.columns import Column, Text, Unread, is_arrow_text, take_rows, to_column
 from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
 
@@ -45,8 +45,14 @@ class Batch:
     first_row_number: int = 0  # files count from 1; arrays and frames from 0
     lines: Sequence[int] | None = None
     notes: tuple[Note, ...] = ()
+    picked: Array | None = None  # where its rows were, if they were taken from a larger batch
+
+    def take(self, rows: Array) -> Batch:
+        raw = {name: take_rows(column, rows) for name, column in self.raw.items()}
+        return replace(self, raw=raw, rows=len(rows), picked=rows)
 
     def place(self, row: int, column: int | None = None) -> str:
+        row = row if self.picked is None else int(self.picked[row])
         number = f"row {self.offset + row + self.first_row_number:,}"
         if self.lines is not None:
             number += f" (line {self.lines[row]:,})"
@@ -62,6 +68,10 @@ class Batch:
                 f"Column {quoted(name)} of {self.conventions.name} has the type {error}, which is "
                 "not a number, a date or text. Convert it, or leave it out of the formula."
             ) from None
+
+    def is_typed(self, name: str) -> bool:
+        """Whether a column can be read without its spelling being worked out."""
+        return not isinstance(self.raw[name], Unread) and not is_arrow_text(self.raw[name])
 
     def text(self, name: str) -> Any:
         """The column as `Text` or as Arrow's strings; None if it is numbers."""
@@ -86,6 +96,7 @@ class Source:
     rereadable = True  # if not, the engine spools it when it needs the rows again
     distributed = False  # so it has `fold` and `inspect`, but no `batches`
     is_sparse = False
+    is_spool = False  # so its first pass must ask for every column that a later one will
     files: tuple[str, ...] = ()  # the names of those that it reads
     decimal = "."  # the mark that its first rows use
 

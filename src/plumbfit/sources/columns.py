@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Numbers:
     precision: float = FLOAT64_PRECISION
     is_time: bool = False
     unit: str = ""
+    zone: Array | None = None  # for times: how many days each row's own clock is ahead of UTC
 
     @classmethod
     def exactly(cls, values: Extended) -> Numbers:
@@ -51,9 +52,8 @@ class Numbers:
         )
 
     def take(self, rows: Array) -> Numbers:
-        return replace(
-            self, values=self.values[rows], low=None if self.low is None else self.low[rows]
-        )
+        low, zone = (None if array is None else array[rows] for array in (self.low, self.zone))
+        return replace(self, values=self.values[rows], low=low, zone=zone)
 
 
 @dataclass(slots=True)
@@ -110,7 +110,26 @@ def to_column(raw: Any, as_labels: bool = False) -> Column:
         return _from_numpy(raw)
     if as_labels and hasattr(raw.type, "scale"):  # long decimals would merge as floats
         return to_categories(raw)
-    return _from_arrow(raw)
+    column = _from_arrow(raw)
+    if as_labels and getattr(raw.type, "tz", None) and isinstance(column, Numbers):
+        from pyarrow.compute import local_timestamp
+
+        local = cast(Numbers, _from_arrow(local_timestamp(raw)))
+        column.zone = np.round((local.values - column.values) * 86_400) / 86_400
+    return column
+
+
+def take_rows(raw: Any, rows: Array) -> Any:
+    """From a raw column of any kind."""
+    raw = raw.text if isinstance(raw, Unread) else raw
+    if isinstance(raw, Numbers | Text):
+        return raw.take(rows)
+    if not hasattr(raw, "type"):
+        return raw[rows]
+    import pyarrow as pa
+
+    raw = raw.cast(pa.large_string()) if pa.types.is_string_view(raw.type) else raw
+    return raw.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
 
 
 def to_categories(array: Any) -> Text:

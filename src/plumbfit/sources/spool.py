@@ -50,6 +50,8 @@ def rereadable(source: Source) -> Iterator[Source]:
 class _Spool(Source):
     """The first pass copies its columns to a temporary Arrow file, and later passes read that."""
 
+    is_spool = True
+
     def __init__(self, source: Source, file: IO[bytes]) -> None:
         self.names = source.names
         self.name = source.name

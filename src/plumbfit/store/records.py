@@ -1,5 +1,6 @@
 """A fit as JSON values, and back. Kernels trust shapes, so reading checks every one."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from plumbfit import limits
 from plumbfit.design.base import Design
+from plumbfit.design.formula.expressions import SCALINGS, Expression
+from plumbfit.design.formula.splines import knot_shares
 from plumbfit.design.matrix import MatrixBlueprint, MatrixDesign
 from plumbfit.design.table import Blueprint, TableDesign
 from plumbfit.engine.fit import Fit
@@ -94,6 +97,19 @@ def _require(condition: Any, problem: str) -> None:
         raise ValueError(problem)
 
 
+def _check_learned(learner: Expression, numbers: tuple[float, ...]) -> None:
+    _require(np.isfinite(numbers).all(), "a knot or a scale is out of range")
+    if learner.operation in SCALINGS:
+        _require(len(numbers) == 2 and numbers[1] > 0, "a scale is out of range")
+        return
+    settings = learner.operands[1].operands[0]
+    count = len(knot_shares(learner.operation, settings)) + len(settings.knots or ())
+    in_order = (
+        list(numbers) == sorted(numbers) and numbers[0] < numbers[1] and numbers[-2] < numbers[-1]
+    )
+    _require(len(numbers) == count and in_order, "its knots do not fit its spline")
+
+
 def _design(stored: _StoredFit) -> Design:
     levels = stored.counts.levels
     if "width" in stored.design:
@@ -107,6 +123,8 @@ def _design(stored: _StoredFit) -> Design:
     _require(
         design.wanted(with_target=True).keys() <= blueprint.kinds.keys(), "a column has no kind"
     )
+    for learner in design.learners:
+        _check_learned(learner, blueprint.learned[learner.spelled()])
     categories = {category.name for category in design.categories}
     _require(levels.keys() == categories, "its levels do not fit its design")
     counts = [len(own.rows) for own in levels.values()]
@@ -154,7 +172,14 @@ def _moments(stored: _StoredMoments) -> Moments:
 
 def _tally(stored: _StoredFit, spec: Spec) -> Tally:
     counts = stored.counts
-    numbers = [counts.kept, counts.weightless, counts.dropped, counts.files, *counts.target_buckets]
+    numbers = [
+        counts.kept,
+        counts.weightless,
+        counts.dropped,
+        counts.files,
+        counts.excluded,
+        *counts.target_buckets,
+    ]
     _require(all(0 <= number < 2**100 for number in numbers), "a count is out of range")
     has_buckets = spec.cross_validates and spec.search_version > 1
     _require(len(counts.target_buckets) == BUCKETS * has_buckets, "its buckets are missing")
@@ -193,6 +218,8 @@ def from_record(record: Record) -> Fit:
     stored = from_json_values(record, _StoredFit)
     design = _design(stored)
     spec = _spec(stored)
+    if spec.weights is not None and "log_weights" not in record["counts"]:
+        stored.counts.log_weights = math.nan
     terms = design.terms(stored.counts.levels)
     # Version 1 put no backticks round a column that is called like another term.
     names = [[name.strip("`") for name in each] for each in (terms.names, stored.terms)]

@@ -1,16 +1,15 @@
-"""Arithmetic on columns, as small trees. Nothing here is ever run as Python."""
+"""Arithmetic and conditions on columns, as small trees. Nothing here is ever run as Python."""
 
 from __future__ import annotations
 
-import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from plumbfit import limits
-from plumbfit.native.extended import Extended
+from plumbfit.design.formula.tokens import ticked
 
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "log": np.log, "log2": np.log2, "log10": np.log10, "log1p": np.log1p,
@@ -18,18 +17,39 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "sin": np.sin, "cos": np.cos, "tan": np.tan, "tanh": np.tanh, "arctan": np.arctan,
     "floor": np.floor, "ceil": np.ceil,
 }  # fmt: skip
-_NUDGE = 2.0**-40
-_NUDGES = 1 + _NUDGE * np.cos(np.outer(np.arange(1, 9), np.arange(32)))  # (columns, rows)
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-_BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "negative": 3, "^": 4}
+COMPARISONS = {
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
+CONSTANTS = {"pi": np.pi, "True": 1.0, "TRUE": 1.0, "False": 0.0, "FALSE": 0.0}
+DATE_PARTS = "year", "month", "weekday", "hour"
+SCALINGS = "scale", "center"
+SPLINES = "bs", "ns"
+_BINDING = {"|": -3, "&": -2, "!": -1, **dict.fromkeys(COMPARISONS, 0)}
+_BINDING |= {"+": 1, "-": 1, "*": 2, "/": 2, "negative": 3, "^": 4}
+_LOOSEST = min(_BINDING.values())
 
 
-def _rounded(values: Any) -> Any:
-    return values.high if isinstance(values, Extended) else values
+class SplineSettings(NamedTuple):
+    """Either `df` or the inner `knots`."""
+
+    df: int | None
+    knots: tuple[float, ...] | None
+    degree: int = 3
+
+    def spelled(self) -> str:
+        size = f"df={self.df}"
+        if self.knots is not None:
+            size = f"knots=[{', '.join(map(str, self.knots))}]"
+        return size if self.degree == 3 else f"{size}, degree={self.degree}"
 
 
 class Expression(NamedTuple):
-    """`operation` is "column", "number", "negative", one of + - * / ^, or a function's name."""
+    """An operator or a function's name, with its operands.
+
+    Leaves have depth 0: a "column", a "number", a "constant", a "text", a "date" (as text and in
+    days) or a spline's "settings". A "basis" is one column of a spline, numbered from 1.
+    """
 
     operation: str
     operands: tuple[Any, ...]
@@ -54,27 +74,45 @@ class Expression(NamedTuple):
         """The column's name, if the expression is just a column."""
         return self.operands[0] if self.operation == "column" else None
 
+    @property
+    def is_condition(self) -> bool:
+        return _BINDING.get(self.operation, 1) < 1
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether it needs more of a column than its numbers: its labels, or its calendar."""
+        return self.operation in DATE_PARTS or (
+            self.operation in ("==", "!=") and self.operands[1].operation == "text"
+        )
+
+    def walk(self) -> Iterator[Expression]:
+        """All its parts, innermost first. A derived one counts as a leaf."""
+        if self.depth and not self.is_derived:
+            for operand in self.operands:
+                yield from operand.walk()
+        yield self
+
     def columns(self) -> list[str]:
         if self.depth == 0:
             return [] if self.name is None else [self.name]
         return [name for operand in self.operands for name in operand.columns()]
 
+    def numeric_columns(self) -> list[str]:
+        """Those that it reads as numbers or times."""
+        if self.depth == 0:
+            return self.columns()
+        return [part.name for part in self.walk() if part.name is not None]
+
+    def learners(self) -> list[Expression]:
+        """Its parts that take knots, a centre or a scale from all the rows."""
+        return [part for part in self.walk() if part.operation in (*SCALINGS, *SPLINES)]
+
     def can_cancel(self) -> bool:
         """Whether its relative rounding can be far larger than that of its columns."""
-        if self.operation in {"+", "-", *FUNCTIONS}:
+        if self.operation in {"+", "-", "basis", *FUNCTIONS, *SCALINGS}:
             return True
-        return bool(self.depth) and any(operand.can_cancel() for operand in self.operands)
-
-    def magnification(self, columns: Mapping[str, Any]) -> float:
-        """How many times it magnifies a relative error in its columns, going by a few rows."""
-        # Each column has its rows twice, and is nudged in the second half.
-        sample = {}
-        for number, (name, column) in enumerate(columns.items()):
-            rows = _rounded(column)[: _NUDGES.shape[1]]
-            sample[name] = np.concatenate([rows, rows * _NUDGES[number % 8, : len(rows)]])
-        before, after = _rounded(self.evaluate(sample)).reshape(2, -1)
-        change = np.abs(after - before).max(initial=0) / np.abs(before).max(initial=0)
-        return float(change / _NUDGE) if math.isfinite(change) else 1.0
+        is_arithmetic = self.depth and not self.is_condition
+        return bool(is_arithmetic) and any(operand.can_cancel() for operand in self.operands)
 
     def as_power(self) -> tuple[Expression, int]:
         """(base, k) for a small whole power k; otherwise (self, 1)."""
@@ -84,57 +122,78 @@ class Expression(NamedTuple):
                 return self.operands[0], int(exponent)
         return self, 1
 
-    def title(self) -> str:
+    def title(self, name: Callable[[str], str] = str) -> str:
         """As a term's name: `area`, `area^2`, `log(area)` or `I(area / rooms)`."""
-        return f"I({self.spelled(0)})" if _BINDING.get(self.operation, 4) < 4 else self.spelled(0)
+        text = self.spelled(name=name)
+        return f"I({text})" if _BINDING.get(self.operation, 4) < 4 else text
 
-    def spelled(self, context: int) -> str:
+    def source(self) -> str:
+        """As a formula must spell it."""
+        return self.title(ticked)
+
+    def spelled(self, context: int = _LOOSEST, name: Callable[[str], str] = str) -> str:
         """In brackets, if it binds less tightly than its `context`."""
         operation = self.operation
         operands = self.operands
         if self.depth == 0:
-            return str(operands[0])
-        if operation in FUNCTIONS:
-            return f"{operation}({operands[0].spelled(0)})"
+            return self._leaf(name)
+
+        def operand(number: int, context: int = _LOOSEST) -> str:
+            return str(operands[number].spelled(context, name))
+
+        if operation == "basis":
+            return f"{operand(0)}[{operand(1)}]"
+        if operation not in _BINDING:
+            return f"{operation}({', '.join(map(operand, range(len(operands))))})"
         binding = _BINDING[operation]
         if operation == "negative":
-            text = "-" + operands[0].spelled(binding)
+            text = "-" + operand(0, binding)
+        elif operation == "!":
+            text = "!" + operand(0, 1)
         elif operation == "^":
-            text = f"{operands[0].spelled(binding + 1)}^{operands[1].spelled(binding - 1)}"
+            text = f"{operand(0, binding + 1)}^{operand(1, binding - 1)}"
         else:
-            text = f"{operands[0].spelled(binding)} {operation} {operands[1].spelled(binding + 1)}"
+            left = operand(0, binding + (operation in COMPARISONS))
+            text = f"{left} {operation} {operand(1, binding + 1)}"
         return f"({text})" if binding < context else text
 
-    def evaluate(self, columns: Mapping[str, Any]) -> Any:
-        """A float64 array, or an Extended one where float64 would round digits that matter."""
-        operation = self.operation
-        if operation == "column":
-            value = columns[self.operands[0]]
-            return value if isinstance(value, Extended) else value.astype(np.float64, copy=False)
-        if operation == "number":
-            number = self.operands[0]
-            return np.float64(number) if float(number) == number else Extended.of(number)
-        base, power = self.as_power()
-        if power > 1:  # rounded powers cost polynomials many digits
-            return Extended.of(base.evaluate(columns)) ** power
-        values = [operand.evaluate(columns) for operand in self.operands]
-        if operation == "negative":
-            return -values[0]
-        if operation in _ARITHMETIC:
-            return _ARITHMETIC[operation](*values)
-        rounded = [_rounded(value) for value in values]
-        return np.power(*rounded) if operation == "^" else FUNCTIONS[operation](*rounded)
+    def _leaf(self, name: Callable[[str], str]) -> str:
+        value = self.operands[0]
+        if self.operation in ("text", "date"):
+            return in_quotes(value)
+        if self.operation == "settings":
+            return str(value.spelled())
+        return name(value) if self.operation == "column" else str(value)
+
+
+def in_quotes(text: str) -> str:
+    return f"'{text}'" if '"' in text else f'"{text}"'
 
 
 class Category(NamedTuple):
-    """A column whose values name groups."""
+    """A column whose values name groups, or a part of a column of dates."""
 
-    name: str
+    column: str
     base: str | None = None
     explicit: bool = True  # written C(name)
+    date_part: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.date_part}({self.column})" if self.date_part else self.column
 
     def columns(self) -> list[str]:
-        return [self.name]
+        return [self.column]
+
+    def title(self) -> str:
+        return self.name
+
+    def source(self) -> str:
+        inner = ticked(self.column)
+        inner = f"{self.date_part}({inner})" if self.date_part else inner
+        if self.base is not None:
+            return f"C({inner}, base={in_quotes(self.base)})"
+        return f"C({inner})" if self.explicit else inner
 
 
 Factor = Expression | Category

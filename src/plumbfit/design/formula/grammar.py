@@ -6,10 +6,19 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from plumbfit import limits
-from plumbfit.design.formula.expressions import Category, Expression, Factor, Term
-from plumbfit.design.formula.tokens import Tokens
+from plumbfit.design.formula.arithmetic import Arithmetic
+from plumbfit.design.formula.expressions import (
+    CONSTANTS,
+    SPLINES,
+    Category,
+    Expression,
+    Factor,
+    SplineSettings,
+    Term,
+)
+from plumbfit.sources.cells.calendar import LEVELS_OF_PART
 from plumbfit.sources.cells.numerals import number_label
-from plumbfit.sources.names import tidy
+from plumbfit.sources.names import loose, tidy
 
 Terms = dict[frozenset[Factor], Term]  # in order; a:b and b:a are one term
 _MOST_STEPS = 100 * limits.TERMS
@@ -21,6 +30,23 @@ class Formula(NamedTuple):
     intercept: bool | None  # None if the formula does not say
     mentioned: tuple[str, ...]  # the names that it spells out
     has_dot: bool
+    offsets: tuple[Expression, ...]
+    families: dict[Factor, "Family"]  # of the factors that were written as one
+
+
+class Family(NamedTuple):
+    """A polynomial or a spline."""
+
+    title: str
+    source: str
+    size: int
+
+
+def constants_beside(text: str, names: Iterable[str]) -> tuple[str, ...]:
+    """The constants in a text that no column is called, since a column's name wins."""
+    present = [constant for constant in CONSTANTS if constant in text]
+    taken = set(map(loose, names)) if present else set()
+    return tuple(constant for constant in present if loose(constant) not in taken)
 
 
 def is_formula(text: str) -> bool:
@@ -28,9 +54,11 @@ def is_formula(text: str) -> bool:
 
 
 @lru_cache(maxsize=16)
-def parse_formula(text: str, dot: tuple[str, ...] = (), target: str | None = None) -> Formula:
+def parse_formula(
+    text: str, dot: tuple[str, ...] = (), target: str | None = None, constants: tuple[str, ...] = ()
+) -> Formula:
     """`dot` lists the columns that a dot stands for. With a `target`, the text has no left side."""
-    return _Parser(text, dot).formula(target)
+    return _Parser(text, dot, constants).formula(target)
 
 
 def _keyed(terms: Iterable[Term]) -> Terms:
@@ -42,8 +70,10 @@ def _keyed(terms: Iterable[Term]) -> Terms:
 
 
 class _Parser:
-    def __init__(self, text: str, dot: Sequence[str]) -> None:
-        self._tokens = Tokens(text)
+    def __init__(self, text: str, dot: Sequence[str], constants: Sequence[str]) -> None:
+        self._tokens = Arithmetic(text, constants)
+        self._offsets: list[Expression] = []
+        self._families: dict[Factor, Family] = {}
         self._dot = dot
         self._intercept: bool | None = None
         self._has_dot = False
@@ -64,7 +94,15 @@ class _Parser:
         if frozenset([target]) in terms:
             raise tokens.error("the target is also one of the terms.")
         mentioned = tuple(dict.fromkeys([*target.columns(), *tokens.mentioned]))
-        return Formula(target, tuple(terms.values()), self._intercept, mentioned, self._has_dot)
+        return Formula(
+            target,
+            tuple(terms.values()),
+            self._intercept,
+            mentioned,
+            self._has_dot,
+            tuple(self._offsets),
+            self._families,
+        )
 
     def _spend(self, steps: int) -> None:
         """Bound the work, which a short formula could otherwise make enormous."""
@@ -81,6 +119,9 @@ class _Parser:
                 sign = "-"
             if outermost and tokens.next[:2] in {("number", "0"), ("number", "1")}:
                 self._intercept = (tokens.advance().text == "1") == (sign == "+")
+            elif outermost and sign == "+" and tokens.call("offset"):
+                self._offsets.append(self._using_columns(tokens.condition()))
+                tokens.expect(")")
             else:
                 more = self._crossing()
                 self._spend(len(more))
@@ -100,9 +141,13 @@ class _Parser:
 
     def _crossing(self) -> Terms:
         terms = self._interaction()
-        while self._tokens.accept("*"):
+        while operation := self._tokens.accept("*", "/"):
             more = self._interaction()
-            terms = _keyed([*terms.values(), *more.values(), *self._pairs(terms, more)])
+            if operation == "*":
+                terms = _keyed([*terms.values(), *more.values(), *self._pairs(terms, more)])
+            else:  # each term on the right is nested within all that is on the left
+                outer = _keyed([tuple(factor for term in terms.values() for factor in term)])
+                terms = _keyed([*terms.values(), *self._pairs(outer, more)])
         return terms
 
     def _interaction(self) -> Terms:
@@ -145,16 +190,12 @@ class _Parser:
         if tokens.accept("("):
             with tokens.nested():
                 terms = self._sum(outermost=False)
-        elif tokens.call("C"):
-            terms = _keyed(
-                [(Category(tokens.column(), self._base() if tokens.accept(",") else None),)]
-            )
-        elif tokens.call("poly"):
-            base = self._using_columns(tokens.arithmetic())
-            tokens.expect(",")
-            self._keyword("degree")
-            powers = map(Expression.number, range(1, self._degree() + 1))
-            terms = _keyed((tokens.combined("^", base, power),) for power in powers)
+        elif tokens.call("C", "factor", "as.factor"):
+            terms = _keyed([(self._category(),)])
+        elif part := tokens.call(*LEVELS_OF_PART):
+            terms = _keyed([(Category(tokens.column(), None, False, part),)])
+        elif kind := tokens.call("poly", *SPLINES):
+            terms = self._family(kind)
         elif tokens.next.kind == "number":
             raise tokens.unexpected(
                 "A number can only be 0 or 1, for the intercept; arithmetic goes in I(...)."
@@ -164,15 +205,93 @@ class _Parser:
         tokens.expect(")")
         return terms
 
+    def _category(self) -> Category:
+        tokens = self._tokens
+        part = tokens.call("year", *LEVELS_OF_PART) or ""
+        column = tokens.column()
+        if part:
+            tokens.expect(")")
+        return Category(column, self._base() if tokens.accept(",") else None, True, part)
+
+    def _family(self, kind: str) -> Terms:
+        tokens = self._tokens
+        base = self._using_columns(tokens.arithmetic())
+        if kind == "poly":
+            tokens.expect(",")
+            self._keyword("degree")
+            whole = tokens.combined(kind, base, Expression.number(size := self._degree()))
+            self._raw()
+            members = [tokens.combined("^", base, Expression.number(k)) for k in range(1, size + 1)]
+        else:
+            settings = self._spline_settings(kind)
+            whole = tokens.combined(kind, base, Expression("settings", (settings,)))
+            size = settings.df or len(settings.knots or ()) + (
+                settings.degree if kind == "bs" else 1
+            )
+            limits.check_terms(size)
+            members = [
+                tokens.combined("basis", whole, Expression.number(k)) for k in range(1, size + 1)
+            ]
+        self._families |= dict.fromkeys(members, Family(whole.title(), whole.source(), size))
+        return _keyed((member,) for member in members)
+
+    def _raw(self) -> None:
+        """R's raw=TRUE, which asks for the powers that poly gives anyway."""
+        tokens = self._tokens
+        if tokens.accept(","):
+            if not self._keyword("raw") or tokens.next.text not in ("TRUE", "True", "T"):
+                raise tokens.unexpected(
+                    "poly takes one column and a degree, and gives plain powers."
+                )
+            tokens.advance()
+
+    def _spline_settings(self, kind: str) -> SplineSettings:
+        tokens = self._tokens
+        df = knots = None
+        degree = 3
+        while tokens.accept(","):
+            if self._keyword("knots") and knots is None:
+                knots = self._knots()
+            elif kind == "bs" and self._keyword("degree"):
+                degree = self._degree()
+            elif df is None and (self._keyword("df") or tokens.next.kind == "number"):
+                df = tokens.number()
+            else:
+                raise tokens.unexpected(f"Write {kind}(x, df=5) or {kind}(x, knots=[1, 2]).")
+        least = degree if kind == "bs" else 1
+        if knots is not None and df is not None:
+            raise tokens.error(f"{kind} takes df or knots, not both.")
+        if df is not None and (df < least or df != int(df)):
+            raise tokens.error(f"the df of {kind} is a whole number of at least {least}.")
+        return SplineSettings(None if knots is not None else int(df or least), knots, degree)
+
+    def _knots(self) -> tuple[float, ...]:
+        tokens = self._tokens
+        closer = (
+            ")" if tokens.call("c") or tokens.accept("(") else "]" if tokens.accept("[") else ""
+        )
+        knots = [self._signed_number()]
+        while closer and tokens.accept(","):
+            knots.append(self._signed_number())
+        if closer:
+            tokens.expect(closer)
+        return tuple(sorted(knots))
+
+    def _signed_number(self) -> float:
+        return -self._tokens.number() if self._tokens.accept("-") else self._tokens.number()
+
     def _using_columns(self, expression: Expression) -> Expression:
         if not expression.columns():
             raise self._tokens.error(f"the term {expression.title()} uses no column.")
         return expression
 
-    def _keyword(self, *names: str) -> None:
-        if self._tokens.next.text in names and self._tokens.after[:2] == ("symbol", "="):
+    def _keyword(self, *names: str) -> bool:
+        """Step past `name=`, for one of these names."""
+        found = self._tokens.next.text in names and self._tokens.after[:2] == ("symbol", "=")
+        if found:
             self._tokens.advance()
             self._tokens.advance()
+        return found
 
     def _base(self) -> str:
         """A base level, as `base="north"` or as formulaic and patsy spell it."""
@@ -184,7 +303,7 @@ class _Parser:
         elif tokens.next.kind in {"name", "ticked"} and tokens.after.text not in {"=", "("}:
             base = tidy(tokens.advance().text)
         elif tokens.next.kind == "number" or tokens.next.text == "-":
-            base = number_label(-tokens.number() if tokens.accept("-") else tokens.number())
+            base = number_label(self._signed_number())
         else:
             raise tokens.unexpected('Choose a base level as in C(region, base="north").')
         if wrapped:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
 from plumbfit.native.compiled import Array
+from plumbfit.report.plots.style import BLUE
 
 MOST_POINTS = 5_000
 _BINS = 160
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#9dbfe0", BLUE, "#0b2239"])
 
 
 class Axis(NamedTuple):
@@ -49,6 +52,9 @@ class Cloud(NamedTuple):
 
     @classmethod
     def of(cls, x: Array, y: Array) -> Cloud | None:
+        known = np.isfinite(x) & np.isfinite(y)
+        if not known.all():
+            x, y = x[known], y[known]
         if not len(x):
             return None
         across = Axis.spanning(x.min(), x.max())
@@ -60,6 +66,17 @@ class Cloud(NamedTuple):
             counts.reshape(-1, up.size),
             np.array([x, y]) if len(x) <= MOST_POINTS else None,
         )
+
+    def local_means(self) -> tuple[Array, Array]:
+        """Of x and y, in a few slices that hold about as many points each."""
+        x, y = (axis.edges[:-1] + axis.width / 2 for axis in (self.x, self.y))
+        counts = self.counts.sum(axis=1)
+        slices = int(np.clip(counts.sum() // 12, 2, 12))
+        owners = (np.cumsum(counts) - counts) * slices // counts.sum()
+        sizes, across, up = (
+            np.bincount(owners, own) for own in (counts, counts * x, self.counts @ y)
+        )
+        return across[sizes > 0] / sizes[sizes > 0], up[sizes > 0] / sizes[sizes > 0]
 
 
 def _covering(axes: list[Axis]) -> Axis:
@@ -83,3 +100,23 @@ def merge_clouds(parts: list[Cloud | None]) -> Cloud | None:
         )
     points = [cloud.points for cloud in clouds if cloud.points is not None]
     return Cloud(across, up, counts, np.hstack(points) if counts.sum() <= MOST_POINTS else None)
+
+
+def draw_cloud(ax: Any, cloud: Cloud) -> None:
+    if cloud.points is not None:
+        many = cloud.points.shape[1] > 500
+        ax.scatter(
+            *cloud.points,
+            s=7 if many else 16,
+            color=BLUE,
+            alpha=0.35 if many else 0.65,
+            linewidths=0,
+            rasterized=many,
+        )
+        return
+    counts = np.ma.masked_equal(cloud.counts.T, 0)
+    norm = LogNorm(1, max(counts.max(), 2))
+    mesh = ax.pcolormesh(
+        cloud.x.edges, cloud.y.edges, counts, cmap=_DENSITY, norm=norm, rasterized=True
+    )
+    ax.figure.colorbar(mesh, ax=ax, label="rows", pad=0.02).outline.set_visible(False)

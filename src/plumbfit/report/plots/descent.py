@@ -1,6 +1,7 @@
 """Pictures of a descent: its cost, and its path over the cost's contours."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -8,31 +9,51 @@ import numpy as np
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
 from plumbfit.report.plots.style import GREY, INK, finish
+from plumbfit.solvers.descent.stochastic import BATCH_SIZE, SGD
 from plumbfit.solvers.history import History
-from plumbfit.words import listed
+from plumbfit.words import counted, listed
 
 _BACKDROP = "plumbfit-contours"
+_LARGEST = 1e200  # of the costs that are drawn, as a diverging run overflows
 
 
-def _history(fit: Fit) -> History:
+def history_of(fit: Fit) -> History:
     if fit.solution.progress is None:
         raise InputError('Only a descent has a history to draw. Fit with method="gd" or "sgd".')
     return fit.solution.progress.history
 
 
-def _run_name(fit: Fit) -> str:
-    rate = getattr(fit.spec.method, "learning_rate", None)
-    return f"{fit.spec.method.name.upper()}, {'self-tuned' if rate is None else f'rate {rate:g}'}"
+def _run_name(fit: Fit, ax: Any) -> str:
+    """By its settings. Runs that those do not tell apart are numbered."""
+    settings = fit.spec.method.settings()
+    rate = settings.get("learning_rate")
+    parts = [fit.spec.method.name.upper(), "self-tuned" if rate is None else f"rate {rate:g}"]
+    is_textbook_sgd = isinstance(fit.spec.method, SGD) and rate and fit.spec.method.batches is None
+    if size := settings.get("batch_size") or (
+        is_textbook_sgd and min(BATCH_SIZE, fit.tally.counts.kept)
+    ):
+        parts.append(f"batch {size:,}")
+    parts += [
+        counted(settings[f"{unit}s"], unit)
+        for unit in ("step", "epoch")
+        if settings.get(f"{unit}s")
+    ]
+    parts += [f"seed {settings['seed']}"] if settings.get("seed") else []
+    parts += [f"ridge {fit.alpha:.3g}"] if fit.alpha > 0 else []
+    name = ", ".join(parts)
+    taken = ax.get_legend_handles_labels()[1]
+    names = (f"{name} ({number})" if number > 1 else name for number in count(1))
+    return next(each for each in names if each not in taken)
 
 
 def draw_cost(fit: Fit, ax: Any, label: str | None = None) -> Any:
-    history = _history(fit)
+    history = history_of(fit)
     ax.plot(
         history.steps,
-        history.cost,
+        np.where(history.cost < _LARGEST, history.cost, np.nan),
         linewidth=1.5,
         marker="." if len(history) < 40 else "",
-        label=label or _run_name(fit),
+        label=label or _run_name(fit, ax),
     )
     if history.cost.min() > 0:
         ax.set_yscale("log")
@@ -54,11 +75,18 @@ def draw_path(
             f"A path needs two parameters, named in terms=. This model has {listed(usable)}."
         )
     chosen = [names.index(term) for term in terms]
-    path = _history(fit).parameters[:, chosen]
+    history = history_of(fit)
+    path = history.parameters[:, chosen]
+    path = np.where(
+        (history.cost < _LARGEST)[:, None] | (history.steps == 0)[:, None], path, np.nan
+    )
     for artist in ax.findobj(lambda artist: artist.get_gid() == _BACKDROP):
         artist.remove()
     [line] = ax.plot(
-        *path.T, linewidth=1.4, marker="." if len(path) < 40 else "", label=label or _run_name(fit)
+        *path.T,
+        linewidth=1.4,
+        marker="." if len(path) < 40 else "",
+        label=label or _run_name(fit, ax),
     )
     ax.scatter(*path[-1], s=28, color=line.get_color(), zorder=3)
     if fit.has_moments:
@@ -70,6 +98,7 @@ def _draw_contours(fit: Fit, ax: Any, chosen: list[int]) -> None:
     scatter = fit.scatter
     best = scatter.optimum().high[chosen]
     points = np.vstack([best, *(line.get_xydata() for line in ax.lines)])
+    points = points[np.isfinite(points).all(axis=1)]
     margin = 0.2 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1.0)
     across, up = np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, 300).T
     height = scatter.excess_rmse(chosen, np.dstack(np.meshgrid(across, up)) - best)

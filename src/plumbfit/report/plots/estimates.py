@@ -1,5 +1,6 @@
 """Pictures of a model's own numbers: its coefficients, and its cross-validation curve."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,14 @@ import numpy as np
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
 from plumbfit.report.plots.style import BLUE, GREY, ORANGE, finish, literal, shortened
+from plumbfit.words import listed, quoted
 
 MOST_TERMS = 30
 
 
-def draw_coefficients(fit: Fit, ax: Any, label: str | None = None) -> Any:
+def draw_coefficients(
+    fit: Fit, ax: Any, label: str | None = None, terms: Sequence[str] | None = None
+) -> Any:
     """Each is multiplied by its term's standard deviation, so that units do not matter."""
     scatter = fit.scatter
     names = fit.terms.names
@@ -23,22 +27,28 @@ def draw_coefficients(fit: Fit, ax: Any, label: str | None = None) -> Any:
     effects = fit.estimates[1:] * spread
     bounds = fit.statistics.conf_int(0.95)[1:] * spread[:, None]
     shown = np.sort(np.argsort(-np.abs(effects), kind="stable")[:MOST_TERMS])
+    which = f"The {MOST_TERMS} largest of {len(names):,} coefficients"
+    if terms is not None:
+        for name in {*([terms] if isinstance(terms, str) else terms)} - set(names):
+            raise InputError(f"{quoted(name)} is not a term. They are {listed(names)}.")
+        shown = np.array(
+            [names.index(name) for name in ([terms] if isinstance(terms, str) else terms)], int
+        )
+        which = f"{len(shown):,} of {len(names):,} coefficients"
     rows = np.arange(len(shown))
+    is_dependent = np.isin(shown, fit.solution.dependent)
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.hlines(rows, *bounds[shown].T, color=BLUE, linewidth=1.6)
-    ax.scatter(effects[shown], rows, color=BLUE, s=26, zorder=3, label=label)
-    ax.set_yticks(rows, [shortened(names[term]) for term in shown])
+    colours = np.where(is_dependent, GREY, BLUE)
+    ax.scatter(effects[shown], rows, color=colours, s=26, zorder=3, label=label)
+    marks = np.where(is_dependent, " (dependent)", "")
+    ax.set_yticks(rows, [shortened(names[t]) + mark for t, mark in zip(shown, marks, strict=True)])
     for text in ax.get_yticklabels():
         literal(text)
     ax.set_ylim(max(len(shown), 1) - 0.4, -0.6)
-    title = (
-        "Coefficients"
-        if len(names) <= MOST_TERMS
-        else f"The {MOST_TERMS} largest of {len(names):,}"
-    )
-    return finish(
-        ax, title + (", with 95% intervals" if np.isfinite(bounds).any() else ""), across, ""
-    )
+    title = "Coefficients" if len(shown) == len(names) else which
+    title += ", with 95% intervals" * bool(np.isfinite(bounds).any())
+    return finish(ax, title + "\nThe intercept is not shown" * fit.design.intercept, across, "")
 
 
 def draw_cross_validation(fit: Fit, ax: Any, label: str | None = None) -> Any:

@@ -1,96 +1,57 @@
-"""Pictures of rows: the fit, and the residuals."""
+"""The points and the fit."""
 
-from functools import partial
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
-from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
-from plumbfit.design.base import Feature
-from plumbfit.engine.encoding import Encoder
+from plumbfit.checks import checked_flag
+from plumbfit.engine.curve import Curve
 from plumbfit.engine.fit import Fit
-from plumbfit.engine.prediction import Prediction
-from plumbfit.engine.predictor import Predictor
+from plumbfit.engine.intervals import refusal
 from plumbfit.errors import InputError
-from plumbfit.moments.block import TARGET
 from plumbfit.native.compiled import Array
-from plumbfit.report.plots.cloud import Cloud, merge_clouds
-from plumbfit.report.plots.style import BLUE, GREY, INK, ORANGE, finish
+from plumbfit.report.plots.cloud import Cloud, draw_cloud
+from plumbfit.report.plots.style import GREY, INK, ORANGE, finish
+from plumbfit.report.plots.views import Views
 from plumbfit.solvers.total_least_squares import TotalLeastSquares
-from plumbfit.sources.batch import Batch, Source
 
-_DENSITY = LinearSegmentedColormap.from_list("density", ["#9dbfe0", BLUE, "#0b2239"])
 _MOST_DISTANCES = 500
 
 
-class Views(NamedTuple):
-    fit: Cloud  # the target against the only feature, or else against the prediction
-    residuals: Cloud
-
-
-def _clouds(predictor: Predictor, encoder: Encoder, batch: Batch) -> list[Cloud | None]:
-    encoded = encoder.encode(batch, trusting=False)
-    block, kept, _ = encoded
-    predictor.check_predictable(batch, encoded, "or leave those rows out")
-    predicted = np.empty(block.rows)
-    predictor.values(block, predicted)
-    observed = block.matrix({TARGET: 0}, np.zeros(1))[0]
-    across = predicted
-    if feature := encoder.design.only_feature():
-        values = encoder.design.read(batch, with_target=False)
-        is_dense = values.sparse is None
-        column = values.numbers[feature.name].values if is_dense else values.sparse.toarray()
-        across = column.ravel()[slice(None) if kept is None else kept].astype(np.float64)
-    return [Cloud.of(across, observed), Cloud.of(predicted, observed - predicted)]
-
-
-def _merged(parts: list[list[Cloud | None]]) -> list[Cloud | None]:
-    return [merge_clouds(list(same)) for same in zip(*parts, strict=True)]
-
-
-def gather_views(fit: Fit, source: Source, encoder: Encoder) -> Views:
-    work = partial(_clouds, Predictor(fit), encoder)
-    points, residuals = source.fold(encoder.wanted(), work, _merged)
-    if points is None or residuals is None:
-        raise InputError("There are no complete rows to draw.")
-    return Views(points, residuals)
-
-
-def _draw_cloud(ax: Any, cloud: Cloud) -> None:
-    if cloud.points is not None:
-        many = cloud.points.shape[1] > 500
-        ax.scatter(
-            *cloud.points,
-            s=7 if many else 16,
-            color=BLUE,
-            alpha=0.35 if many else 0.65,
-            linewidths=0,
-            rasterized=many,
+def _draw_bands(fit: Fit, curve: Curve, grid: Array, ax: Any, level: float) -> None:
+    """A weighted model has no one band for new rows, since each has its own noise."""
+    middle = curve.values(grid)
+    margins = curve.margins(level)
+    bands = [("the mean", math.inf, 0.3)]
+    if not fit.spec.is_weighted and not refusal(fit, of_mean=False):
+        bands.append(("a new row", 1.0, 0.1))
+    for name, weight, alpha in bands:
+        margin = margins(grid, weight)
+        style = {"color": ORANGE, "alpha": alpha, "linewidth": 0, "zorder": 0.5}
+        ax.fill_between(
+            grid, middle - margin, middle + margin, label=f"{100 * level:g}% for {name}", **style
         )
-        return
-    counts = np.ma.masked_equal(cloud.counts.T, 0)
-    norm = LogNorm(1, max(counts.max(), 2))
-    mesh = ax.pcolormesh(
-        cloud.x.edges, cloud.y.edges, counts, cmap=_DENSITY, norm=norm, rasterized=True
-    )
-    ax.figure.colorbar(mesh, ax=ax, label="rows", pad=0.02).outline.set_visible(False)
 
 
-def _predictions_along(fit: Fit, feature: Feature, grid: Array) -> Any:
-    column = grid
-    if feature.time:
-        kind = "datetime64[us]" if feature.time == "date" else "timedelta64[us]"
-        column = (grid * 864e8).astype(kind)
-    # The grid is no user's table, so none of its values is a missing marker.
-    predictor = Predictor(fit, checks_span=False)
-    return Prediction(predictor, {"missing": ()}, "error").of({feature.name: column}, {})[0]
-
-
-def draw_fit(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
-    cloud = views.fit
+def draw_fit(
+    fit: Fit,
+    views: Views,
+    ax: Any,
+    label: str | None = None,
+    level: float = 0.95,
+    bands: bool | None = None,
+) -> Any:
+    """By default it has bands if it can."""
+    lacks_bands = refusal(fit, of_mean=True)
+    if fit.solution.dependent or fit.design.only_feature() is None:
+        lacks_bands = "Bands need one numeric feature, and no dependent terms."
+    if lacks_bands and (level != 0.95 or (bands is not None and checked_flag(bands, "bands"))):
+        raise InputError(lacks_bands)
+    cloud = views.of["fit"]
     target = fit.design.target_name
-    _draw_cloud(ax, cloud)
+    draw_cloud(ax, cloud)
     feature = fit.design.only_feature()
     if feature is None:
         ends = [cloud.x.least, cloud.x.most]
@@ -109,10 +70,13 @@ def draw_fit(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
         ax.plot(grid, intercept + slope * grid, label="ordinary least squares", **style)
         label = label or "total least squares"
         title = "Distances to the line"
+        bands = bool(bands)  # they would hide the distances
     # With dependent terms, other curves fit the points as well as this one does.
     dashes = ":" if fit.solution.dependent else "-"
-    curve = _predictions_along(fit, feature, grid)
-    ax.plot(grid, curve, dashes, color=ORANGE, linewidth=2, label=label)
+    curve = Curve(fit)
+    ax.plot(grid, curve.values(grid), dashes, color=ORANGE, linewidth=2, label=label)
+    if not lacks_bands and (bands is None or bands):
+        _draw_bands(fit, curve, grid, ax, level)
     return finish(ax, title, feature.title, target)
 
 
@@ -133,9 +97,3 @@ def _draw_distances(fit: Fit, method: TotalLeastSquares, cloud: Cloud, ax: Any) 
     ax.add_collection(LineCollection(list(segments), colors=GREY, linewidths=0.7, zorder=0))
     if x_var == y_var and np.ptp(x) / 8 < np.ptp(y) < 2.5 * np.ptp(x):
         ax.set_aspect("equal", adjustable="datalim")  # so that right angles look right
-
-
-def draw_residuals(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
-    _draw_cloud(ax, views.residuals)
-    ax.axhline(0, color=ORANGE, linewidth=1.5, label=label)
-    return finish(ax, "Residuals", f"predicted {fit.design.target_name}", "observed − predicted")

@@ -36,7 +36,7 @@ def _fallback_font(character: str) -> str | None:
 
 def literal(text: Any) -> None:
     """Make a text show its characters, dollar signs included, in a font that has them."""
-    shown = printable(text.get_text())
+    shown = "\n".join(map(printable, text.get_text().split("\n")))
     fonts = dict.fromkeys(filter(None, (_fallback_font(c) for c in shown if not c.isascii())))
     text.set(
         text=shown, parse_math=False, usetex=False, fontfamily=[*rcParams["font.family"], *fonts]
@@ -44,7 +44,7 @@ def literal(text: Any) -> None:
 
 
 def shortened(name: str) -> str:
-    return printable(name if len(name) <= 48 else name[:45] + "...")
+    return printable(name if len(name) <= 48 else f"{name[:28]}...{name[-17:]}")
 
 
 def finish(ax: Any, title: str, across: str, up: str) -> Any:

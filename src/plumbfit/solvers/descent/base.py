@@ -15,6 +15,7 @@ from plumbfit.solvers.descent.objective import Objective
 from plumbfit.solvers.history import Recorder
 from plumbfit.solvers.penalties import Ridge
 
+NEAR_ENOUGH = 0.5  # standard errors from the optimum, within which any descent has converged
 _MANY_ANSWERS = Note(
     "Some terms depend on others, so these coefficients are one of many equally good sets.",
     warns=True,
@@ -29,6 +30,7 @@ class Descent(Method):
     learning_rate: float | None = None
     steps: int | None = None
     start: Any = None
+    epochs: int | None = None
 
     def __post_init__(self) -> None:
         if self.learning_rate is not None:
@@ -38,6 +40,10 @@ class Descent(Method):
             )
         if self.steps is not None:
             self._set("steps", checked_count(self.steps, "steps", least=0))
+        if self.epochs is not None:
+            self._set("epochs", checked_count(self.epochs, "epochs", least=0))
+            if self.steps is not None:
+                raise InputError("steps and epochs both fix the length of the run. Keep one.")
         if self.start is not None:
             try:
                 coef, intercept = self.start
@@ -53,6 +59,10 @@ class Descent(Method):
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)
+
+    def most_steps(self, steps_per_epoch: int = 1) -> int | None:
+        """None unless the run has a fixed length."""
+        return self.steps if self.epochs is None else self.epochs * steps_per_epoch
 
     def diverged(
         self, objective: Objective, recorder: Recorder, stable_rate: float, qualifier: str = ""
@@ -71,12 +81,15 @@ class Descent(Method):
         recorder: Recorder,
         parameters: Extended,
         distance: float,
-        converged: bool,
+        arrived: bool,
+        outlook: str = "",
     ) -> Solution:
+        """A run that stops by itself must have `arrived`, by its own measure."""
         history = recorder.history(objective.costs)
-        if not converged and self.steps is None:
+        converged = arrived or distance <= NEAR_ENOUGH
+        if not arrived and self.most_steps() is None:
             remedy = (
-                "Leave out learning_rate to have it tuned"
+                f"{outlook}Leave out learning_rate to have it tuned"
                 if self.learning_rate
                 else 'Use method="exact"'
             )

@@ -26,8 +26,9 @@ class GradientDescent(Descent):
 
     With no `learning_rate`, it scales the columns, takes conjugate-gradient steps and stops at the
     exact answer. With one, it follows the textbook rule on the raw columns from `start`, a pair
-    (coef, intercept), for `steps` steps or else until the cost stops falling. Raises
-    `DivergenceError` if that rate is too large, and `ConvergenceError` if it gets stuck.
+    (coef, intercept), for `steps` steps or else until the cost stops falling. Each step is an
+    epoch. Raises `DivergenceError` if that rate is too large, and `ConvergenceError` if it gets
+    stuck.
     """
 
     name = "gd"
@@ -60,20 +61,19 @@ class GradientDescent(Descent):
         if rate >= stable_rate:
             advance(_STEPS_OF_DIVERGENCE)
             raise self.diverged(objective, recorder, stable_rate)
-        if self.steps is not None:
-            advance(self.steps)
+        most = self.most_steps()
+        if most is not None:
+            advance(most)
         distance = objective.distance(objective.point(parameters))
         previous = math.inf
-        while (
-            self.steps is None and 1e-7 < distance < previous and recorder.step * work < _MOST_WORK
-        ):
+        while most is None and 1e-7 < distance < previous and recorder.step * work < _MOST_WORK:
             advance(recorder.step + recorder.step // 8 + 10)
             previous = distance
             distance = objective.distance(objective.point(parameters))
         # Without noise there are no standard errors to compare with, only the size of y.
         size = scatter.diagonal[-1] + scatter.weight * objective.mean[-1] ** 2
-        converged = distance <= 1e-3 or distance**2 * objective.variance <= 1e-18 * size
-        return self.ending(objective, recorder, Extended.of(parameters), distance, converged)
+        arrived = distance <= 1e-3 or distance**2 * objective.variance <= 1e-18 * size
+        return self.ending(objective, recorder, Extended.of(parameters), distance, arrived)
 
     def _tuned(self, scatter: Scatter, objective: Objective, start: Array) -> Solution:
         """Conjugate gradients: the best step and momentum each time, on columns of equal length."""
@@ -92,7 +92,8 @@ class GradientDescent(Descent):
         best = np.abs(objective.best_slopes.high)
         allowed = 2.0**-56 * best * norms[:-1] + 2.0**-80 * (best @ norms[:-1] + norms[-1])
         floor = 2.0**-210 * max(scatter.diagonal[-1], steepness.high)
-        for _ in range(1000 + 100 * terms if self.steps is None else self.steps):
+        most = self.most_steps()
+        for _ in range(1000 + 100 * terms if most is None else most):
             curved = direction @ matrix
             if (curvature := direction @ curved).high > 0:
                 step = steepness / curvature

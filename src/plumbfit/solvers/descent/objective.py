@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -111,8 +112,17 @@ class Objective:
         ridge: Array = units.data_terms(units.data_terms(self.l2 / self.scatter.weight))
         return ridge
 
+    def raw_hessian(self) -> Array:
+        """[1 X]ᵀ[1 X]/N plus ridge, in the data's units."""
+        times, _ = self._raw_product()
+        return np.array([times(unit) for unit in np.eye(self.scatter.terms + 1)])
+
     def raw_curvature(self) -> tuple[float, float]:
-        """The largest eigenvalue and trace of [1 X]ᵀ[1 X]/N, plus ridge, in the data's units."""
+        """That matrix's largest eigenvalue and its trace."""
+        times, trace = self._raw_product()
+        return largest_eigenvalue(times, self.scatter.terms + 1), trace
+
+    def _raw_product(self) -> tuple[Callable[[Array], Array], float]:
         scatter = self.scatter
         units = scatter.units
         if units.are_extreme:
@@ -131,7 +141,7 @@ class Objective:
 
         squares = units.data_terms(scatter.spread[:-1]) ** 2 + mean**2 + ridge
         trace = scatter.intercept + float(squares.sum())
-        return largest_eigenvalue(times, scatter.terms + 1), trace
+        return times, trace
 
 
 def largest_eigenvalue(times: Any, size: int, tolerance: float = 1e-9) -> float:

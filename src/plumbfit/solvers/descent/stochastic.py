@@ -14,14 +14,14 @@ from plumbfit.moments.passes import Needs
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.solvers.base import Problem, Solution
-from plumbfit.solvers.descent.base import Descent
+from plumbfit.solvers.descent.base import NEAR_ENOUGH, Descent
 from plumbfit.solvers.descent.minibatch import Epochs, KernelRows, StepRule, take_steps
 from plumbfit.solvers.descent.objective import Objective
+from plumbfit.solvers.descent.outlook import Outlook
 from plumbfit.solvers.descent.tuning import TunedDescent, steps_per_call
 from plumbfit.solvers.history import Recorder
 
-_BATCH_SIZE = 32
-_NEAR_ENOUGH = 0.5  # standard errors
+BATCH_SIZE = 32
 _MOST_ROWS, _MOST_EPOCHS = 2 * 10**7, 100  # without `steps`, it gives up once past both
 
 
@@ -31,9 +31,10 @@ class SGD(Descent):
 
     With no `learning_rate`, it whitens the columns, picks its own steps and stops within a fifth
     of a standard error of the optimum. With one, it follows the textbook rule on the raw columns:
-    on shuffled batches of `batch_size` rows for `steps` steps, or on your own `batches` of row
-    numbers. Raises `DivergenceError` if that rate is too large, and `ConvergenceError` if it has
-    no fixed length and gets stuck. The same `seed` gives the same result.
+    on shuffled batches of `batch_size` rows for so many `steps` or `epochs`, or on your own
+    `batches` of row numbers. Raises `DivergenceError` if that rate is too large, and
+    `ConvergenceError` if it has no fixed length and cannot arrive. The same `seed` gives the same
+    result.
     """
 
     name = "sgd"
@@ -52,9 +53,10 @@ class SGD(Descent):
         if self.seed is not None:
             self._set("seed", checked_count(self.seed, "seed", least=0))
         if self.batches is not None:
-            if self.learning_rate is None or self.batch_size is not None:
+            if self.learning_rate is None or self.batch_size or self.epochs is not None:
                 raise InputError(
-                    "batches replays the textbook rule: give a learning_rate, and no batch_size."
+                    "batches replays the textbook rule: give a learning_rate, and no batch_size "
+                    "or epochs."
                 )
             batches = [np.array(batch) for batch in islice(self.batches, self.steps)]
             if not batches or any(
@@ -78,10 +80,12 @@ class SGD(Descent):
         recorder = Recorder(start)
         if self.learning_rate is not None:
             return self._textbook(problem, objective, recorder, start, random)
-        descent = TunedDescent(problem, objective, recorder, random, self.batch_size, self.steps)
+        descent = TunedDescent(
+            problem, objective, recorder, random, self.batch_size, self.most_steps
+        )
         point, distance = descent.run(objective.point(start))
         return self.ending(
-            objective, recorder, objective.parameters(point), distance, distance <= _NEAR_ENOUGH
+            objective, recorder, objective.parameters(point), distance, distance <= NEAR_ENOUGH
         )
 
     def _plans(
@@ -99,7 +103,7 @@ class SGD(Descent):
                     yield buffer, picks, np.cumsum([0, *map(len, self.batches)])
                 else:
                     # Every batch is full; the few rows left over differ from epoch to epoch.
-                    size = min(self.batch_size or _BATCH_SIZE, buffer.rows)
+                    size = min(self.batch_size or BATCH_SIZE, buffer.rows)
                     yield (
                         buffer,
                         random.permutation(buffer.rows),
@@ -118,7 +122,7 @@ class SGD(Descent):
         zeros = np.zeros(len(parameters))
         epochs = Epochs(problem, raw=True, unbounded=self.batches is not None)
         size = min(
-            len(self.batches[0]) if self.batches else self.batch_size or _BATCH_SIZE, epochs.rows
+            len(self.batches[0]) if self.batches else self.batch_size or BATCH_SIZE, epochs.rows
         )
         sharpness, trace = objective.raw_curvature()
         rate = self.learning_rate or 0.0
@@ -129,11 +133,10 @@ class SGD(Descent):
         blown_up = 10 * max(
             distance, objective.distance(objective.point(zeros)), math.sqrt(epochs.rows)
         )
-        most = (
-            self.steps
-            if self.steps is not None
-            else max(_MOST_ROWS, _MOST_EPOCHS * epochs.rows) // size
-        )
+        fixed = self.most_steps(epochs.rows // size)
+        most = max(_MOST_ROWS, _MOST_EPOCHS * epochs.rows) // size if fixed is None else fixed
+        outlook = Outlook(objective, rate, parameters, most) if fixed is None else None
+        verdict = ""
         checked = 0
         for buffer, picks, bounds in self._plans(epochs, random):
             while len(bounds) > 1 and recorder.step < most:
@@ -153,10 +156,11 @@ class SGD(Descent):
                         raise self.diverged(
                             objective, recorder, min(stable_rate, 0.9 * rate), "about "
                         )
-                    if self.steps is None and distance <= _NEAR_ENOUGH:
+                    verdict = outlook.verdict(checked, parameters) if outlook else ""
+                    if outlook and (distance <= NEAR_ENOUGH or verdict):
                         most = recorder.step
             if recorder.step >= most:
                 break
         return self.ending(
-            objective, recorder, Extended.of(parameters), distance, distance <= _NEAR_ENOUGH
+            objective, recorder, Extended.of(parameters), distance, distance <= NEAR_ENOUGH, verdict
         )

@@ -6,6 +6,7 @@ the whitening, each round's anchor gradient, and the test for stopping.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -38,20 +39,21 @@ class TunedDescent:
         recorder: Recorder,
         random: np.random.Generator,
         batch_size: int | None,
-        most_steps: int | None,
+        most_steps: Callable[[int], int | None],
     ) -> None:
         scatter = objective.scatter
         terms = scatter.terms
         self._objective = objective
         self._recorder = recorder
         self._random = random
-        self._most_steps = math.inf if most_steps is None else most_steps
         self._epochs = Epochs(problem, raw=False)
         rows = self._epochs.rows
         self._size = min(batch_size or max(min(rows // 32, max(256, terms)), 1), rows)
         # Short runs of neighbouring rows read memory several times faster than single rows.
         self._run = max(min(rows // 4096, self._size // 8, 32) // LANES * LANES, 1)
         self._size -= self._size % self._run
+        most = most_steps(-(-rows // self._size))
+        self._most_steps = math.inf if most is None else most
         whitener, diagonal, sharpness = self._preconditioner()
         plain = StepRule.plain(0.0, scatter.intercept, objective.l2 / scatter.weight)
         mean = objective.mean[:-1].copy()

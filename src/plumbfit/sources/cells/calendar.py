@@ -21,6 +21,12 @@ _MONTHS = {
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
 }
+# The number of the first, and the names.
+LEVELS_OF_PART = {
+    "month": (1, tuple(name[:3].title() for name in _MONTH_NAMES.split())),
+    "weekday": (1, ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")),
+    "hour": (0, tuple(map(str, range(24)))),
+}
 _SECONDS = r"(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?"
 _CLOCK = rf"(?P<hour>\d\d?):(?P<minute>\d\d)(?::{_SECONDS})?(?: ?(?P<half>[AP])M)?(?: ?{ZONE})?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"

@@ -36,6 +36,8 @@ class Instants:
         self.shapes = shapes
         self.forms = [form_of(shape, date_format) for shape in shapes.shapes]
         self._forms = [form or _NO_FORM for form in self.forms]
+        zone = 60 * self._field("zone_hour") + self._field("zone_minute")
+        self.minutes_ahead = zone * self._each([form.zone_sign for form in self._forms])
         self.nanoseconds, possible = self._clock()
         possible &= shapes.per_row([form is not None for form in self.forms], False)
         days = [np.where(possible, own, np.nan) for own in self._dates()]
@@ -93,8 +95,7 @@ class Instants:
             afternoon = self._each([form.half == "P" for form in self._forms])
             possible &= ~has_half | (hour <= 12) | afternoon
             hour = np.where(has_half, hour % 12 + 12 * afternoon, hour)
-        zone = 60 * self._field("zone_hour") + self._field("zone_minute")
-        minutes = 60 * hour + minute - zone * self._each([form.zone_sign for form in self._forms])
+        minutes = 60 * hour + minute - self.minutes_ahead
         scale = self._each([10 ** (9 - len(f.places.get("fraction", ()))) for f in self._forms])
         nanoseconds = (60 * minutes + second) * 10**9 + self._field("fraction") * scale
         return nanoseconds * self._each([form.sign for form in self._forms]), possible

@@ -100,10 +100,10 @@ def read_labels(batch: Batch, name: str) -> Text:
     column = present_cells(column, batch, as_labels=True)
     if not any(label[0] in "+-.0123456789" for label in column.labels):
         return column
-    return column.relabelled([_canonical(label, marked) for label in column.labels])
+    return column.relabelled([canonical_label(label, marked) for label in column.labels])
 
 
-def _canonical(label: str, marked: list[float]) -> str | None:
+def canonical_label(label: str, marked: list[float]) -> str | None:
     if not PLAIN.fullmatch(label):
         return label
     if float(label) in marked:
@@ -133,6 +133,17 @@ def _time_label(days: Fraction) -> str:
     if nanoseconds % 1000:
         return str(np.datetime64(nanoseconds, "ns"))
     return str(np.datetime_as_string(np.datetime64(nanoseconds // 1000, "us"), unit="auto"))
+
+
+def read_numbers_or_times(batch: Batch, name: str) -> Numbers:
+    """For a column whose kind no design has fixed."""
+    text = spelled_column(batch, name)
+    if text is None:
+        is_time = cast(Numbers, batch.column(name)).is_time
+    else:
+        is_stated = batch.conventions.reading.date_format and text.instants.exists().any()
+        is_time = bool(is_stated) or (not any(text.numerals.parsed) and any(text.instants.forms))
+    return read_numbers(batch, name, "time" if is_time else "number")
 
 
 def read_numbers(batch: Batch, name: str, kind: Kind) -> Numbers:

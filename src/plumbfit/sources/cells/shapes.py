@@ -89,8 +89,6 @@ class Shapes:
     def _leave_out(self, absent: frozenset[str]) -> None:
         gone = np.array([*(s in absent and DIGIT not in s for s in self.shapes), True])
         numbered = _with_digits(absent)
-        if not gone[:-1].any() and not numbered:
-            return
         missing = gone[self.codes]
         for marker, shape in numbered.items():
             alike = np.array([*(own == shape for own in self.shapes), False])

@@ -232,4 +232,6 @@ def times_from(column: Spelled, batch: Batch, name: str) -> Numbers:
     if instants.nanoseconds.any():
         fractions = Extended.of(instants.nanoseconds) / float(NANOSECONDS_PER_DAY)
         numbers = Numbers.exactly(fractions + days)
+    if instants.minutes_ahead.any():
+        numbers.zone = instants.minutes_ahead / (24 * 60)
     return replace(numbers, is_time=True, unit=DURATION if fields else "")

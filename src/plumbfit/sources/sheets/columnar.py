@@ -127,7 +127,7 @@ class ColumnParser:
     def _column(self, array: Any, position: int, kind: str) -> Any:
         """None if a column of values holds a word."""
         look = self._layout.looks[position]
-        if kind != "text" or look == "word":
+        if (kind != "text" and (kind, look) != ("label", "time")) or look == "word":
             return to_column(array)
         column = Spelled(array, self._conventions.reading)
         if look == "time":

@@ -1,11 +1,11 @@
-"""Writing predictions as CSV or Parquet, a batch at a time."""
+"""Writing rows as CSV or Parquet, a batch at a time."""
 
 import csv
 import gzip
 import io
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO
@@ -18,7 +18,7 @@ from plumbfit.native.compiled import Array
 from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import Batch
 from plumbfit.sources.cells.numerals import PLAIN
-from plumbfit.sources.columns import Text
+from plumbfit.sources.columns import Text, Unread
 from plumbfit.sources.opening import PARQUET_EXTENSIONS
 from plumbfit.words import printable, quoted
 
@@ -33,18 +33,40 @@ def _floats(values: Array) -> Any:
     )
 
 
-def _copied(raw: Any) -> Any:
+def _strings(labels: Sequence[str | None]) -> Any:
+    return pa.array(
+        [label and label.encode(errors="backslashreplace").decode() for label in labels],
+        pa.string(),
+    )
+
+
+def arrow_table(columns: Mapping[str, Any]) -> Any:
+    """From NumPy's arrays or Arrow's own."""
+
+    def converted(column: Any) -> Any:
+        if not isinstance(column, np.ndarray):
+            return column
+        if column.dtype == np.float64:
+            return _floats(column)
+        return _strings(column.tolist()) if column.dtype.kind == "O" else pa.array(column)
+
+    arrays = list(map(converted, columns.values()))
+    return pa.Table.from_arrays(
+        arrays, schema=pa.schema(zip(columns, (a.type for a in arrays), strict=True))
+    )
+
+
+def _copied(batch: Batch, name: str) -> Any:
+    raw = batch.raw[name]
+    raw = batch.column(name) if isinstance(raw, Unread) else raw
     if not isinstance(raw, Text):
         return raw
-    labels = pa.array([label.strip() or None for label in raw.labels], pa.string())
+    labels = _strings([label.strip() or None for label in raw.labels])
     return labels.take(pa.array(raw.codes, mask=raw.codes < 0))
 
 
-def result_table(batch: Batch, kept: list[str], results: dict[str, Array]) -> Any:
-    columns = [*(_copied(batch.raw[name]) for name in kept), *map(_floats, results.values())]
-    return pa.Table.from_arrays(
-        columns, schema=pa.schema(zip([*kept, *results], (c.type for c in columns), strict=True))
-    )
+def result_table(batch: Batch, kept: list[str], results: Mapping[str, Array]) -> Any:
+    return arrow_table({name: _copied(batch, name) for name in kept} | dict(results))
 
 
 def _inert(text: str | None, terminal: bool) -> str | None:
@@ -116,8 +138,19 @@ def table_writer(path: str | None) -> Writer:
         return partial(_write_gzip, table_writer(stem))
     if extension in PARQUET_EXTENSIONS:
         return _write_parquet
-    if extension in {".xlsx", ".xls", ".ods", ".json", ".bz2", ".xz", ".zip"}:
+    if extension in {
+        ".xlsx",
+        ".xls",
+        ".ods",
+        ".json",
+        ".bz2",
+        ".xz",
+        ".zip",
+        ".md",
+        ".tex",
+        ".html",
+    }:
         raise InputError(
-            f"Predictions cannot be written as {extension}. Use .csv, .tsv, .csv.gz or .parquet."
+            f"Rows cannot be written as {extension}. Use .csv, .tsv, .csv.gz or .parquet."
         )
     return partial(_write_csv, "\t" if extension == ".tsv" else ",")

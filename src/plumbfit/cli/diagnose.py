@@ -1,0 +1,107 @@
+"""plumbfit diagnose, check and score: a saved model on rows that have its target."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from plumbfit.cli import common
+from plumbfit.cli.flags import given, with_flags
+from plumbfit.engine.spec import UPDATE_KEYWORDS
+from plumbfit.errors import InputError
+
+if TYPE_CHECKING:
+    from plumbfit.native.compiled import Array
+    from plumbfit.sources.batch import Batch
+
+
+@with_flags(UPDATE_KEYWORDS)
+def diagnose(
+    model: common.ModelPath,
+    data: common.Data,
+    output: common.RowsOutput = None,
+    top: Annotated[
+        int | None,
+        common.text_option("N", "Only the N rows of greatest Cook's distance, numbered from 1."),
+    ] = None,
+    keep: common.Keep = None,
+    **flags: Any,
+) -> None:
+    """Write each row's residuals, leverage and Cook's distance, as CSV."""
+    from plumbfit.checks import checked_count
+    from plumbfit.engine.diagnosis import COLUMNS, Diagnosis
+    from plumbfit.report.writers import result_table
+
+    fit = common.read_model(model)
+    write = common.rows_writer(output, [model, *data])
+    kept = common.kept_columns(keep, ["row", *COLUMNS])
+    if top is not None and not fit.statistics.has_likelihood:
+        raise InputError("--top goes by Cook's distance, which only plain least squares has.")
+    results = Diagnosis(fit, data, None, given(flags, UPDATE_KEYWORDS)).stream(kept)
+    if top is None:
+        write(
+            result_table(batch, kept, dict(zip(COLUMNS, own, strict=True)))
+            for batch, own in results
+        )
+    else:
+        write(_most_influential(results, kept, checked_count(top, "--top")))
+
+
+def _most_influential(
+    results: Iterator[tuple[Batch, Array]], kept: list[str], count: int
+) -> Iterator[Any]:
+    """One table. A row of leverage 1 has no distance, and comes first."""
+    import numpy as np
+    import pyarrow as pa
+
+    from plumbfit.engine.diagnosis import COLUMNS
+    from plumbfit.report.writers import result_table
+
+    best = None
+    best_distances = np.zeros(0)
+    rows_before = 0
+    for batch, values in results:
+        columns = dict(zip(COLUMNS, values, strict=True))
+        distances = np.where(columns["leverage"] > 1 - 1e-10, np.inf, columns["cooks_distance"])
+        rows = np.flatnonzero(
+            distances >= (best_distances[-1] if len(best_distances) == count else 0)
+        )
+        own = {"row": rows + rows_before + 1} | {name: each[rows] for name, each in columns.items()}
+        table = result_table(batch.take(rows), kept, own)
+        table = (
+            table if best is None else pa.concat_tables([best, table], promote_options="permissive")
+        )
+        best_distances = np.append(best_distances, distances[rows])
+        order = np.argsort(-best_distances, kind="stable")[:count]
+        best, best_distances = table.take(order), best_distances[order]
+        rows_before += batch.rows
+    yield best
+
+
+@with_flags(UPDATE_KEYWORDS)
+def check(
+    model: common.ModelPath, data: common.Data, as_json: common.AsJson = False, **flags: Any
+) -> None:
+    """Test a saved model's assumptions on the rows that it was fitted on."""
+    from plumbfit.model.model import load
+
+    with common.progress_bar():
+        table = load(model).check(data, **given(flags, UPDATE_KEYWORDS))
+    print(json.dumps(table.to_dict(), indent=2) if as_json else table)
+
+
+@with_flags(UPDATE_KEYWORDS)
+def score(
+    model: common.ModelPath,
+    data: common.Data,
+    as_json: common.AsJson = False,
+    unseen: common.Unseen = "error",
+    **flags: Any,
+) -> None:
+    """Print a saved model's error on other rows."""
+    from plumbfit.model.model import load
+
+    with common.progress_bar():
+        result = load(model).score(data, unseen=unseen, **given(flags, UPDATE_KEYWORDS))
+    print(json.dumps(result.to_dict(), indent=2) if as_json else result)

@@ -1,0 +1,76 @@
+"""What `fit` and `show` can print beside a model's table."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from plumbfit.cli.common import text_option
+
+if TYPE_CHECKING:
+    from plumbfit.engine.fit import Fit
+    from plumbfit.report.table import Table
+
+Tests = Annotated[
+    list[str] | None,
+    Option("--test", metavar="'A = B'", help="Test this. If given again, all are tested jointly."),
+]
+Anova = Annotated[bool, Option("--anova", help="Add the analysis of variance, of type II.")]
+AnovaKind = Annotated[str | None, text_option("I|II", "Add the analysis of variance of this type.")]
+Output = Annotated[
+    str | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Write the terms as .csv, .parquet, .md, .tex or .html.",
+    ),
+]
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_strict, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@dataclass
+class Answers:
+    """Worked out before anything is printed or written, so that an error leaves no half result."""
+
+    fit: Fit
+    sections: dict[str, Any] = field(default_factory=dict)  # a test, or a table
+
+    def ask(self, tests: list[str] | None, anova: bool, anova_kind: str | None) -> None:
+        from plumbfit.model import analysis
+
+        if tests:
+            self.sections["test"] = analysis.joint_test(self.fit, tests)
+        if anova or anova_kind:
+            self.sections["anova"] = analysis.anova_table(self.fit, anova_kind or "II")
+
+    def terms(self) -> Table:
+        from plumbfit.model.analysis import tidy
+
+        return tidy(self.fit, 0.95)
+
+    def print(self, as_json: bool) -> None:
+        from plumbfit.report.results import result_values
+        from plumbfit.report.summary import Summary
+
+        if not as_json:
+            print(Summary.of(self.fit).text(), *self.sections.values(), sep="\n\n")
+            return
+        values = result_values(self.fit)
+        for name, section in self.sections.items():
+            is_test = name == "test"
+            values[name] = (
+                {k: _strict(v) for k, v in asdict(section).items()}
+                if is_test
+                else section.to_dict()
+            )
+        print(json.dumps(values, indent=2, allow_nan=False))

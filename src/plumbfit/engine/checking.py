@@ -1,0 +1,207 @@
+"""Testing least squares' assumptions. Each test is a small regression, summed in one pass."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plumbfit.engine.encoding import Encoder
+from plumbfit.engine.extremes import Extremes, Suspect, extremes_of, merge_extremes, suspects
+from plumbfit.engine.fit import Fit
+from plumbfit.engine.revisiting import (
+    ROLES_OF_A_FIT,
+    Examiner,
+    Totals,
+    merge_totals,
+    reopen,
+    warn_of,
+)
+from plumbfit.engine.roles import precision_weights
+from plumbfit.errors import InputError
+from plumbfit.inference.groups import Group, Grouped
+from plumbfit.inference.statistics import f_p_value
+from plumbfit.moments.block import OFFSET, Block, Label
+from plumbfit.moments.scatter import Scatter
+from plumbfit.moments.state import Moments, merge
+from plumbfit.native.compiled import Array
+from plumbfit.sources.batch import Batch, Source
+
+TESTS = "heteroskedasticity", "autocorrelation", "curvature", "normality"
+_RESIDUAL, _SQUARED_FIT, _CUBED_FIT, _PREVIOUS, _SQUARED_RESIDUAL = range(-2, -7, -1)  # labels
+_PRECISION = 1e-13  # of those columns
+
+
+class Outcome(NamedTuple):
+    statistic: float = math.nan
+    p: float = math.nan
+    reason: str = ""  # why there is no test
+
+
+class Findings(NamedTuple):
+    outcomes: dict[str, Outcome]
+    suspects: list[Suspect]
+
+
+class _Sums(NamedTuple):
+    """A run of rows. Its first waits for the residual before it, which an earlier run holds."""
+
+    first: Block | None
+    last_residual: float
+    weighted: list[Moments]  # of the rows after the first
+    unweighted: Moments
+    powers: Array  # Σ r, r², r³ and r⁴
+    extremes: Extremes
+    totals: Totals
+
+
+def _with_columns(block: Block, columns: Mapping[Label, Array]) -> Block:
+    width = block.dense_width
+    return replace(
+        block,
+        dense=[*block.dense, *columns.values()],
+        labels=(*block.labels[:width], *columns, *block.labels[width:]),
+        precision=(
+            *block.precision[:width],
+            *[_PRECISION] * len(columns),
+            *block.precision[width:],
+        ),
+    )
+
+
+def _after(block: Block, previous: Array) -> Moments:
+    """`previous` are Pearson's residuals, so they are put in the units of each row's own."""
+    weights = precision_weights(block.extras)
+    lagged = previous if weights is None else previous / np.sqrt(weights)
+    return Moments.of(_with_columns(block, {_PREVIOUS: lagged}))
+
+
+def _sums(examiner: Examiner, centre: float, spread: float, batch: Batch) -> _Sums:
+    rows = examiner.examine(batch)
+    block = rows.encoded.block
+    fitted = (rows.fitted - block.extras.get(OFFSET, 0.0) - centre) / spread
+    pearson = rows.weighted / examiner.norm
+    squares = pearson * pearson
+    frequencies = block.extras.get("frequencies")
+    unweighted = replace(_with_columns(block, {_SQUARED_RESIDUAL: squares}), weights=frequencies)
+    counted = pearson if frequencies is None else pearson * frequencies
+    powers = [counted, counted * pearson, counted * squares, counted * pearson * squares]
+    columns: dict[Label, Array] = {_RESIDUAL: rows.residuals, _SQUARED_FIT: fitted * fitted}
+    block = _with_columns(block, columns | {_CUBED_FIT: fitted * fitted * fitted})
+    return _Sums(
+        block.take(np.arange(1)) if block.rows else None,
+        float(pearson[-1]) if block.rows else 0.0,
+        [_after(block.take(np.arange(1, block.rows)), pearson[:-1])],
+        Moments.of(unweighted),
+        np.array([power.sum() for power in powers]),
+        extremes_of(rows.encoded.values),
+        rows.totals(),
+    )
+
+
+def _merged(parts: list[_Sums]) -> _Sums:
+    filled = [part for part in parts if part.first] or parts[:1]
+    weighted = [moments for part in parts for moments in part.weighted]
+    for before, part in pairwise(filled):
+        assert part.first
+        weighted.append(_after(part.first, np.array([before.last_residual])))
+    return _Sums(
+        filled[0].first,
+        filled[-1].last_residual,
+        [merge(weighted)],
+        merge([part.unweighted for part in parts]),
+        np.sum([part.powers for part in parts], axis=0),
+        merge_extremes([part.extremes for part in parts]),
+        merge_totals(part.totals for part in parts),
+    )
+
+
+def _added(
+    moments: Moments,
+    given: tuple[Label, ...],
+    tested: tuple[Label, ...],
+    target: Label,
+    intercept: bool,
+) -> tuple[int, int, float]:
+    """(the df of the tested columns, the df left, the share of the remainder that they explain)."""
+    scatter = Scatter(moments, (*given, *tested, target), intercept)
+    places = list(range(scatter.terms))
+    groups = [
+        Group("", own, frozenset(), 1) for own in (places[: len(given)], places[len(given) :])
+    ]
+    sums = Grouped(scatter, groups).sequential([0, 1])
+    remainder = sums.explained[1] + sums.rss
+    share = sums.explained[1] / remainder if remainder > scatter.noise[-1] ** 2 else math.nan
+    return int(sums.df[1]), scatter.rows - int(sums.df.sum()) - intercept, float(share)
+
+
+def _chi_squared(statistic: float, df: int) -> Outcome:
+    if not df or math.isnan(statistic):
+        return Outcome(reason="the terms, or the sizes of the residuals, do not vary")
+    return Outcome(statistic, float(f_p_value(statistic / df, df, math.inf)))
+
+
+def _jarque_bera(powers: Array, rows: int) -> Outcome:
+    mean, second, third, fourth = powers / rows
+    variance = second - mean**2
+    if not variance > 1e-12 * second:
+        return Outcome(reason="the residuals do not vary")
+    skew = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
+    kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2
+    return _chi_squared(float(rows * (skew**2 / 6 + (kurtosis - 3) ** 2 / 24)), 2)
+
+
+def _outcomes(fit: Fit, sums: _Sums, has_frequencies: bool) -> dict[str, Outcome]:
+    assert sums.first
+    terms = fit.terms.labels[:-1]
+    rows = sums.totals.rows
+    weighted = merge([*sums.weighted, _after(sums.first, np.zeros(1))])
+    df, _, share = _added(sums.unweighted, (), terms, _SQUARED_RESIDUAL, True)
+    koenker = _chi_squared(rows * share, df)
+    df, _, share = _added(weighted, terms, (_PREVIOUS,), _RESIDUAL, fit.design.intercept)
+    godfrey = _chi_squared(rows * share, df)
+    if has_frequencies:
+        godfrey = Outcome(reason="rows with frequencies have no order")
+    df, left, share = _added(
+        weighted, terms, (_SQUARED_FIT, _CUBED_FIT), _RESIDUAL, fit.design.intercept
+    )
+    reset = Outcome(reason="the terms can already follow any bend in the fitted values")
+    if df and left:
+        statistic = share / max(1 - share, 1e-300) * left / df
+        reset = Outcome(statistic, float(f_p_value(statistic, df, left)))
+    return dict(zip(TESTS, (koenker, godfrey, reset, _jarque_bera(sums.powers, rows)), strict=True))
+
+
+def obstacle_to_checks(fit: Fit) -> str:
+    if not fit.statistics.has_likelihood:
+        return "they hold for plain least squares alone"
+    if fit.statistics.perfect or fit.statistics.df_resid < 3:
+        return "the fit leaves too little noise to examine"
+    return ""
+
+
+def findings_in(fit: Fit, source: Source, encoder: Encoder) -> Findings:
+    examiner = Examiner(fit, encoder)
+    obstacle = obstacle_to_checks(fit)
+    if obstacle:  # the rows are still searched for codes
+        examiner.norm = math.inf
+    scatter = fit.scatter
+    centre = float(scatter.units.data_target(scatter.mean.high[-1]))
+    spread = scatter.rmse(scatter.diagonal[-1]) or 1.0
+    sums = source.fold(encoder.wanted(), partial(_sums, examiner, centre, spread), _merged)
+    if not sums.first:
+        raise InputError(f"There are no complete rows to check in {source.name}.")
+    warn_of(sums.totals, fit, "" if obstacle else "These tests are meant for those.")
+    outcomes = dict.fromkeys(TESTS, Outcome(reason=obstacle))
+    if not obstacle:
+        outcomes = _outcomes(fit, sums, "frequencies" in encoder.roles)
+    return Findings(outcomes, list(suspects(sums.extremes)))
+
+
+def findings(fit: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> Findings:
+    if not fit.has_moments:
+        raise InputError("A wide sparse fit has too many terms for these tests.")
+    return findings_in(fit, *reopen(fit, data, y, keywords, needed=ROLES_OF_A_FIT))

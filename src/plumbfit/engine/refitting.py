@@ -1,0 +1,77 @@
+"""A smaller model on the same rows, from the moments alone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from plumbfit.design.nesting import as_table_design, formula_of, recipes, smaller_design
+from plumbfit.engine.fit import Fit
+from plumbfit.engine.tally import Tally
+from plumbfit.engine.training import fit_of_tally
+from plumbfit.errors import InputError
+from plumbfit.inference.selection import CRITERIA, MOST_EXHAUSTIVE, best_subset
+from plumbfit.moments.mixing import mixed
+from plumbfit.notes import Note
+from plumbfit.words import listed
+
+
+class _NoRows:
+    length = 0
+
+    def fold(self, *_: Any) -> NoReturn:
+        raise InputError("This method reads the rows again, but a model does not keep them.")
+
+    def blocks(self) -> Iterator[Any]:
+        self.fold()
+
+
+def _from_moments_alone(fit: Fit, cov: str | None, action: str) -> Fit:
+    if cov is not None and str(cov).lower() != "classical":
+        raise InputError(
+            f'{action} has no rows to make robust errors from, so cov can only be "classical".'
+        )
+    if cov is not None and fit.spec.covariance:
+        fit = replace(fit, spec=replace(fit.spec, cov=None, cluster=None))
+    if reader := fit.reader_of_rows():
+        remedy = "Fit the rows again."
+        if (
+            fit.spec.covariance
+            and not replace(fit, spec=replace(fit.spec, cov=None, cluster=None)).reader_of_rows()
+        ):
+            remedy = 'Fit the rows again, or settle for cov="classical" (--cov classical).'
+        raise InputError(f"{reader} needs the rows, and {action} has only their moments. {remedy}")
+    return fit
+
+
+def refit(fit: Fit, formula: str, cov: str | None, notes: tuple[Note, ...] = ()) -> Fit:
+    fit = _from_moments_alone(fit, cov, "refit")
+    large = as_table_design(fit.design)
+    small = smaller_design(large, formula, fit.spec.intercept)
+    columns = recipes(large, small, fit.scatter.moments.labels)
+    counts = fit.tally.counts
+    levels = {category.name: counts.levels[category.name] for category in small.categories}
+    tally = Tally(
+        {key: mixed(moments, columns) for key, moments in fit.tally.moments.items()},
+        replace(counts, levels=levels, notes=counts.notes + notes),
+    )
+    return fit_of_tally(fit.spec, small, small.terms(levels), tally, _NoRows())
+
+
+def select(fit: Fit, criterion: str, cov: str | None) -> Fit:
+    if str(criterion).lower() not in CRITERIA:
+        raise InputError(f"criterion must be one of {listed(CRITERIA)}, not {criterion!r}.")
+    fit = _from_moments_alone(fit, cov, "select")
+    if not fit.statistics.has_likelihood:
+        raise InputError(
+            "select compares the likelihoods of plain least squares fits, so it cannot take a "
+            "penalty, positive=True or total least squares."
+        )
+    terms = fit.design.written_terms()
+    chosen = best_subset(fit.grouped(every_level=True), criterion.lower(), fit.spec.sd is not None)
+    search = "among all subsets" if len(terms) <= MOST_EXHAUSTIVE else "stepwise"
+    note = Note(
+        f"These terms were chosen {search} by {criterion.upper()}, on the same rows. So their "
+        "p-values and intervals are optimistic."
+    )
+    formula = formula_of(as_table_design(fit.design), [terms[at].source for at in sorted(chosen)])
+    return refit(fit, formula, None, (note,))

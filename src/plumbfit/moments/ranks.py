@@ -1,0 +1,107 @@
+"""Exact quantiles of more values than memory holds, whatever their order.
+
+Floats are sorted by their bits. Too many distinct ones are counted by their leading bits instead,
+and another pass looks only inside the few bins that hold a wanted rank.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from plumbfit.native.compiled import Array
+
+MOST_KEYS = 2**21
+_BITS_DROPPED_AT_ONCE = 8
+_SIGN = np.int64(2**63 - 1)
+
+
+def _reordered(bits: Array) -> Array:
+    """Between a float's bits and an integer that sorts as the float does. It is its own inverse."""
+    keys: Array = bits ^ ((bits >> 63) & _SIGN)
+    return keys
+
+
+class Census(NamedTuple):
+    """Keys without their last `shift` bits, in any order and perhaps repeated."""
+
+    keys: list[Array]
+    counts: list[Array | None]  # None where each counts once
+    shift: int = 0
+
+    def tallied(self) -> tuple[Array, Array]:
+        """(the keys in order, how many values are at or before each)."""
+        keys = np.concatenate(self.keys)
+        if all(counts is None for counts in self.counts):
+            keys.sort()
+            return keys, np.arange(1, len(keys) + 1)
+        pairs = zip(self.keys, self.counts, strict=True)
+        counts = np.concatenate([np.ones(len(k), np.int64) if n is None else n for k, n in pairs])
+        order = np.argsort(keys, kind="stable")
+        return keys[order], np.cumsum(counts[order])
+
+
+def census_of(values: Array, frequencies: Array | None) -> Census:
+    keys = _reordered((values + 0.0).view(np.int64))
+    return Census([keys], [None if frequencies is None else frequencies.astype(np.int64)])
+
+
+def values_at(keys: Array, reached: Array, shift: int, ranks: Array) -> Array:
+    """From a tallied census, with ranks from 0. They are exact if no bits were dropped."""
+    found = keys[np.searchsorted(reached, ranks, side="right")]
+    return _reordered(found << shift).view(np.float64)
+
+
+def merge_censuses(parts: Sequence[Census]) -> Census:
+    shift = max(part.shift for part in parts)
+    keys = [own >> (shift - p.shift) if shift > p.shift else own for p in parts for own in p.keys]
+    merged = Census(keys, [counts for part in parts for counts in part.counts], shift)
+    if sum(map(len, keys)) <= MOST_KEYS:
+        return merged
+    ordered, reached = merged.tallied()
+    while True:
+        last = np.append(ordered[1:] != ordered[:-1], True)
+        ordered, reached = ordered[last], reached[last]
+        if len(ordered) <= MOST_KEYS // 8:
+            return Census([ordered], [np.diff(reached, prepend=0)], shift)
+        ordered = ordered >> _BITS_DROPPED_AT_ONCE
+        shift += _BITS_DROPPED_AT_ONCE
+
+
+@dataclass
+class QuantileSearch:
+    """For R's type 7. Give `narrow` the merged `census` of all the values, until it gives them."""
+
+    shares: Array
+    _bins: Array | None = None  # that hold the wanted ranks
+    _shift: int = 0
+    _ranks: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # within those bins
+    _fractions: Array = field(default_factory=lambda: np.zeros(0))
+
+    def census(self, values: Array, frequencies: Array | None) -> Census:
+        [keys], [counts], _ = census_of(values, frequencies)
+        if self._bins is not None:
+            inside = np.isin(keys >> self._shift, self._bins)
+            keys, counts = keys[inside], None if counts is None else counts[inside]
+        return Census([keys], [counts])
+
+    def narrow(self, census: Census) -> Array | None:
+        keys, reached = census.tallied()
+        if self._bins is None:
+            places = (reached[-1] - 1) * self.shares
+            self._fractions = places - np.floor(places)
+            self._ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
+        if not census.shift:
+            below, above = values_at(keys, reached, 0, self._ranks)
+            between = (1 - self._fractions) * below + self._fractions * above
+            quantiles: Array = np.where(below == above, below, between)
+            return quantiles
+        found = np.searchsorted(reached, self._ranks, side="right")
+        self._bins = np.unique(keys[found])
+        self._shift = census.shift
+        counts = np.diff(reached, prepend=0)
+        self._ranks = self._ranks - np.cumsum(counts * ~np.isin(keys, self._bins))[found]
+        return None

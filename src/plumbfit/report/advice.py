@@ -1,0 +1,70 @@
+"""The checks as a table, each with what to do about it."""
+
+import math
+
+from plumbfit.engine.checking import Findings, Outcome
+from plumbfit.engine.fit import Fit
+from plumbfit.report.table import Table
+from plumbfit.sources.cells.numerals import number_label
+from plumbfit.words import counted, quoted
+
+_LEVEL = 0.05
+_MANY_ROWS = 100  # per parameter, past which estimates are nearly normal whatever the noise
+_ALL_CLEAR = {
+    "heteroskedasticity": "No sign of unequal noise.",
+    "autocorrelation": "No sign that neighbouring rows share their noise.",
+    "curvature": "No sign of a bend that the terms miss.",
+    "normality": "No sign that the residuals are far from normal.",
+}
+
+
+def _remedy(test: str, fit: Fit) -> str:
+    spec = fit.spec
+    if test == "heteroskedasticity":
+        if spec.covariance:
+            return f"The noise is unequal, which these {spec.covariance.name} errors allow for."
+        if spec.sd is not None:
+            return 'The noise does not follow sd, so use weights= with cov="HC3".'
+        return 'The noise is unequal, so use cov="HC3" (--cov HC3) for the standard errors.'
+    if test == "autocorrelation":
+        if spec.cluster is not None:
+            return "Neighbouring rows share noise, which these errors allow for within a cluster."
+        return (
+            "Neighbouring rows share noise, so the errors are probably wrong: if rows come in groups "
+            "or periods, name them with cluster= (--cluster)."
+        )
+    if test == "curvature":
+        return (
+            "The fit misses a bend, so try log(x), poly(x, 2) or ns(x, df=4) for a term, or log(y)."
+        )
+    parameters = fit.scatter.rows - fit.statistics.df_resid
+    doubted = "prediction intervals" + " and p-values" * (
+        fit.scatter.rows < _MANY_ROWS * parameters
+    )
+    return (
+        f"The residuals are not normal, which puts {doubted} in doubt, so look for outliers with "
+        "diagnose, or try log(y)."
+    )
+
+
+def _advice(test: str, outcome: Outcome, fit: Fit) -> str:
+    if outcome.reason:
+        return f"Not tested, since {outcome.reason}."
+    return _remedy(test, fit) if outcome.p < _LEVEL else _ALL_CLEAR[test]
+
+
+def check_table(fit: Fit, findings: Findings) -> Table:
+    rows = [
+        (test, outcome.statistic, outcome.p, _advice(test, outcome, fit))
+        for test, outcome in findings.outcomes.items()
+    ]
+    for column, value, count in findings.suspects:
+        code = number_label(float(f"{value:.7g}") if value % 1 else value)
+        advice = (
+            f"{quoted(column)} holds {code} on {counted(count, 'row')}, far from its other values: "
+            f"if that means missing, say missing={code} (--missing={code})."
+        )
+        rows.append(("missing_code", value, math.nan, advice))
+    return Table(
+        dict(zip(("test", "statistic", "p", "advice"), zip(*rows, strict=True), strict=True))
+    )

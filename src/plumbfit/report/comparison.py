@@ -1,0 +1,74 @@
+"""Models side by side, as in a paper."""
+
+import math
+from collections.abc import Mapping
+
+from plumbfit.engine.fit import Fit
+from plumbfit.errors import InputError
+from plumbfit.report.table import Table
+from plumbfit.report.text import number
+
+_STARS = {0.01: "***", 0.05: "**", 0.1: "*"}
+
+
+def _errors(fit: Fit) -> str:
+    errors = fit.solution.errors
+    if errors and fit.spec.cluster is not None:
+        return (
+            "clustered" if fit.spec.cluster == "<cluster>" else f"clustered by {fit.spec.cluster}"
+        )
+    return errors.title if errors else "none"
+
+
+def _method(fit: Fit) -> str:
+    spec = fit.spec
+    parts = ["weighted"] * spec.is_weighted + [spec.method.title.lower()]
+    return " ".join(parts) + (f", {spec.penalty.name}" if spec.penalty else "")
+
+
+def _cells(fit: Fit, stars: bool, digits: int) -> dict[str, tuple[str, str]]:
+    """Each term's estimate, and its error in brackets."""
+    statistics = fit.statistics
+    style = f"#.{digits}g"
+    cells = {}
+    for at, name in enumerate(["Intercept", *fit.terms.names]):
+        if at - 1 in fit.solution.dependent:
+            cells[name] = "dependent", ""
+        elif at or fit.design.intercept:
+            marks = (mark for level, mark in _STARS.items() if statistics.p_values[at] < level)
+            error = statistics.stderr[at]
+            cells[name] = (
+                number(fit.estimates[at], style) + (next(marks, "") if stars else ""),
+                "" if math.isnan(error) else f"({number(error, style)})",
+            )
+    return cells
+
+
+def side_by_side(fits: Mapping[str, Fit], stars: bool, digits: int) -> Table:
+    if "term" in fits:
+        raise InputError('A model cannot be called "term", which heads the first column.')
+    cells = {name: _cells(fit, stars, digits) for name, fit in fits.items()}
+    terms = list(dict.fromkeys(term for own in cells.values() for term in own))
+    terms.sort(key=lambda term: term != "Intercept")
+    footer = {
+        "Target": [fit.design.target_name for fit in fits.values()],
+        "n": [f"{fit.scatter.rows:,}" for fit in fits.values()],
+        "R²": [
+            number(fit.statistics.r_squared, ".3f") + " (uncentred)" * (not fit.statistics.centred)
+            for fit in fits.values()
+        ],
+        "Errors": list(map(_errors, fits.values())),
+        "Method": list(map(_method, fits.values())),
+    }
+    if set(footer["Method"]) == {"least squares"}:
+        del footer["Method"]
+    columns = {"term": [*(cell for term in terms for cell in (term, "")), *footer]}
+    for at, (name, own) in enumerate(cells.items()):
+        body = (cell for term in terms for cell in own.get(term, ("", "")))
+        columns[name] = [*body, *(row[at] for row in footer.values())]
+    notes = ["Standard errors are in brackets."]
+    if stars:
+        notes.append(
+            ", ".join(f"{mark} p < {level}" for level, mark in reversed(_STARS.items())) + "."
+        )
+    return Table(columns, notes, rule=2 * len(terms))
