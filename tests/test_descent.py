@@ -230,3 +230,50 @@ pf.fit(X, X[:, 0], method=pf.{method}(learning_rate=1e-9, steps=10**13))
         time.sleep(1)
         run.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in run.communicate(timeout=30)[1]
+
+
+@pytest.fixture
+def points(rng):
+    x = 2 * rng.random(100)
+    return x, 4 * x + 6 + rng.normal(size=100)
+
+
+def test_epochs_are_passes_over_the_rows(points):
+    for kind, options, steps in (pf.GradientDescent, {}, 7), (pf.SGD, {"batch_size": 30}, 21):
+        by_epochs = pf.fit(*points, method=kind(learning_rate=0.01, epochs=7, **options))
+        by_steps = pf.fit(*points, method=kind(learning_rate=0.01, steps=steps, **options))
+        assert (by_epochs.history.parameters == by_steps.history.parameters).all()
+    assert pf.fit(*points, method=pf.SGD(epochs=1, batch_size=10)).history.steps[-1] == 10
+    with pytest.raises(pf.InputError, match="Keep one"):
+        pf.SGD(epochs=1, steps=1)
+
+
+@pytest.mark.parametrize("steps", [100, 800, 1000, 5000])
+def test_converged_means_the_same_for_both_descents(points, steps):
+    batch = pf.fit(*points, method=pf.GradientDescent(0.01, steps))
+    whole = pf.fit(*points, method=pf.SGD(learning_rate=0.01, steps=steps, batch_size=100))
+    assert batch.converged == whole.converged == (batch.distance <= 0.5)
+
+
+@pytest.mark.parametrize(
+    ("rate", "size", "reason"),
+    [(1e-9, 1, "too many more"), (1e-5, 32, "too many more"), (0.3, 1, "noise")],
+)
+def test_a_hopeless_rate_is_given_up_early(points, rate, size, reason):
+    x, y = (np.tile(column, 20) for column in points)
+    with pytest.raises(pf.ConvergenceError, match=reason) as caught:
+        pf.fit(x, y, method=pf.SGD(learning_rate=rate, batch_size=size))
+    assert caught.value.history.steps[-1] < 20_000
+
+
+def test_a_slow_rate_on_nearly_exact_data_is_not_hopeless(points):
+    x, y = points
+    model = pf.fit(x, 4 * x + 6 + 1e-7 * y**2, method=pf.SGD(learning_rate=1e-3, batch_size=4))
+    assert model.converged
+
+
+def test_one_number_is_predicted_as_one_number(points):
+    for model in pf.fit(*points), pf.fit({"x": points[0], "y": points[1]}, "y ~ log(x)"):
+        assert isinstance(model.predict(1.5), float)
+        assert model.predict(1.5) == model.predict([1.5])[0]
+        assert model.interval(2) == tuple(np.ravel(model.interval([2])))

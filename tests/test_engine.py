@@ -209,6 +209,7 @@ def test_no_keyword_is_lost_on_plain_arrays(rng, width):
     values = {"method": "tls", "intercept": False, "cov": "HC1", "penalty": pf.Ridge(9.0)}
     values |= {"positive": True, "decimal": ",", "dayfirst": True}
     values |= {"date_format": "%Y", "percent": "number", "totals": False}
+    values |= {"where": counts > 3}
     plain = pf.fit(X, -X[:, 0] + y)
     for name, keyword in KEYWORDS.items():
         value = values.get(name, counts if keyword.is_column else "1")

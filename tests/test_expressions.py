@@ -23,7 +23,7 @@ CONDITIONS = {
     ),
     "sold >= '2024-06-01'": lambda t: t.sold >= "2024-06-01",
     "year(sold) == 2025 | weekday(sold) == 'Sat'": lambda t: (
-        (t.sold.dt.year == 2025) | (t.sold.dt.dayofweek == 5)
+        (t.sold.dt.year == 2025) | (t.sold.dt.day_of_week == 5)
     ),
     "log(area / rooms) > pi": lambda t: np.log(t.area / t.rooms) > np.pi,
 }
@@ -222,7 +222,7 @@ def test_parts_of_dates_go_by_each_rows_own_clock(rng, write, zone, parser):
     start = pd.Timestamp("1969-11-01", tz=zone)
     when = pd.Series(start + pd.to_timedelta(rng.integers(0, 30_000, 900), "h"))
     table = pd.DataFrame({"d": when, "y": rng.normal(size=900).round(3)})
-    parts = table.assign(m=when.dt.month, wd=when.dt.dayofweek, h=when.dt.hour, yr=when.dt.year)
+    parts = table.assign(m=when.dt.month, wd=when.dt.day_of_week, h=when.dt.hour, yr=when.dt.year)
     expected = pf.fit(parts, "y ~ C(m) + C(wd) + C(h) + yr")
     for source in table, iter([table]), write(table.to_csv(index=False)):
         model = pf.fit(source, "y ~ month(d) + weekday(d) + hour(d) + year(d)", cov="HC0")

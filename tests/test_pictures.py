@@ -1,5 +1,6 @@
 import html
 import os
+import pickle
 import shutil
 import subprocess
 
@@ -9,6 +10,8 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.contour import ContourSet
+from PIL import Image
+from scipy.stats import norm
 from truth import digits, plumbfit
 
 import plumbfit as pf
@@ -162,9 +165,13 @@ def test_the_report_in_a_browser(hostile, tmp_path):
     )
     seen = html.unescape(run.stdout.partition("<pre>")[2].partition("</pre>")[0])
     assert seen.startswith(
-        f"drawn true,true,true\nscripts 0\noverflows false\nLeast squares fit of {HOSTILE[2]}"
+        "drawn true,true,true,true,true,true\nscripts 0\noverflows false\n"
+        f"Least squares fit of {HOSTILE[2]}"
     )
-    assert all(text in seen for text in (HOSTILE[0], "Left out 1 row", '"twice" is determined by'))
+    assert all(
+        text in seen
+        for text in (HOSTILE[0], "Left out 1 row", "heteroskedasticity", '"twice" is determined by')
+    )
 
 
 def test_one_of_many_equally_good_curves_is_dotted():
@@ -176,3 +183,112 @@ def test_one_of_many_equally_good_curves_is_dotted():
     assert curve.get_linestyle() == ":"
     with pytest.raises(pf.InputError, match=r"or leave those rows out\.$"):
         model.plot({"x": [2.5], "y": [1]})
+
+
+def points_of(ax):
+    return np.asarray(ax.collections[0].get_offsets())
+
+
+def test_pictures_of_residuals_show_what_diagnose_gives(houses):
+    model = pf.fit(houses, "price ~ area + district", weights="w")
+    table = model.diagnose(houses)
+    fitted, standardized = table["fitted"], table["standardized"]
+    expected = {
+        "residuals": np.c_[fitted, table["residual"] * np.sqrt(houses.w)],
+        "scale": np.c_[fitted, np.sqrt(np.abs(standardized))],
+        "leverage": np.c_[table["leverage"], standardized],
+        "qq": np.c_[norm.ppf((np.arange(240) + 0.5) / 240), np.sort(standardized)],
+    }
+    for kind, points in expected.items():
+        assert digits(points_of(model.plot([houses[:99], houses[99:]], kind=kind)), points) >= 10
+    assert "without" in model.plot(houses.drop(columns="w"), kind="residuals").get_title("left")
+
+
+def test_the_bands_are_the_intervals(line):
+    model = pf.fit(*line, cov="HC1")
+    ax = model.plot(*line, level=0.9)
+    for band, kind in zip(ax.collections[1:], ["mean", "prediction"], strict=True):
+        x, y = band.get_paths()[0].vertices.T
+        assert np.abs(np.array(model.interval(x, 0.9, kind)) - y).min(axis=0).max() < 1e-12
+    assert len(model.plot(*line, bands=False).collections) == 1
+    assert len(pf.fit(*line, weights=line[0]).plot(*line).collections) == 2
+    with pytest.raises(pf.InputError, match="no standard errors"):
+        pf.fit(*line, penalty=pf.Ridge(1)).plot(*line, bands=True)
+    with pytest.raises(pf.InputError, match="does not take bands"):
+        model.plot(*line, kind="qq", bands=True)
+
+
+def test_a_partial_plot_holds_the_other_terms_at_their_means(houses):
+    houses = houses.assign(west=1.0 * (houses.district == "west"))
+    model = pf.fit(houses, "price ~ poly(area, 2) + rooms + west")
+    ax = model.plot(houses, kind="partial", term="area")
+    x, y = ax.lines[0].get_data()
+    held = {"rooms": houses.rooms.mean(), "west": houses.west.mean()}
+    grid = pd.DataFrame({"area": x, **held})
+    assert digits(y, model.predict(grid)) >= 12
+    partial = model.predict(houses.assign(**held)) + houses.price - model.predict(houses)
+    assert digits(points_of(ax), np.c_[houses.area, partial]) >= 11
+    assert (
+        digits(
+            ax.collections[1].get_paths()[0].vertices[:, 1].max(),
+            model.interval(grid, kind="mean")[1].max(),
+        )
+        >= 12
+    )
+    model = pf.fit(houses, "price ~ area + district")
+    ax = model.plot(houses, term="district")
+    levels = [text.get_text() for text in ax.get_xticklabels()]
+    means = model.predict({"district": levels, "area": [houses.area.mean()] * 4})
+    assert digits(ax.lines[0].get_ydata(), means) >= 12
+    with pytest.raises(pf.InputError, match='"area", "district"'):
+        model.plot(houses, kind="partial")
+
+
+def test_the_coefficient_plot_says_what_it_leaves_out(rng):
+    X = rng.normal(size=(99, 40))
+    model = pf.fit(np.c_[X, X[:, 0]], rng.normal(size=99))
+    assert "30 largest of 41" in model.plot().get_title("left")
+    ax = model.plot(terms=["x3", "x40"])
+    assert [text.get_text() for text in ax.get_yticklabels()] == ["x3", "x40 (dependent)"]
+    assert all(words in ax.get_title("left") for words in ("2 of 41", "intercept is not shown"))
+
+
+def test_an_animation_ends_on_the_fitted_line(line, tmp_path):
+    model = pf.fit(*line, method=pf.GradientDescent(0.1, 6))
+    frames = model.plot(*line, kind="animation")
+    frames.save(tmp_path / "a.gif", writer="pillow", dpi=30)
+    left, right = pyplot.gcf().axes
+    x, y = left.lines[0].get_data()
+    assert digits(y, model.predict(x)) >= 13
+    assert digits(right.lines[-1].get_xydata()[1:], model.history.parameters[1:, ::-1]) == 15
+    assert Image.open(tmp_path / "a.gif").n_frames == 7
+
+
+@pytest.mark.parametrize("method", [pf.GradientDescent(0.6), pf.SGD(learning_rate=1e30)])
+def test_a_diverging_run_is_drawn_from_its_error(line, method):
+    with pytest.raises(pf.DivergenceError) as caught:
+        pf.fit(*line, method=method)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.plot().lines[0].get_ydata()[:3] == error.history.cost[:3]).all()
+    error.plot(kind="path").figure.canvas.draw()
+
+
+def test_the_command_draws_a_diverging_run_and_still_fails(line, tmp_path):
+    pd.DataFrame({"x": line[0], "y": line[1]}).to_csv(tmp_path / "t.csv", index=False)
+    flags = "--method gd --learning-rate 0.6 --plot p.svg --animate a.gif --save m.json"
+    run = plumbfit("fit", "t.csv", "y", *flags.split(), cwd=tmp_path)
+    assert (run.returncode, "diverges" in run.stderr) == (1, True)
+    assert "Cost against step" in (tmp_path / "p.svg").read_text()
+    assert Image.open(tmp_path / "a.gif").n_frames > 10
+    assert not (tmp_path / "m.json").exists()
+
+
+def test_legends_tell_runs_apart(line):
+    _, ax = pyplot.subplots()
+    for size in 4, None, None:
+        pf.fit(*line, method=pf.SGD(learning_rate=0.01, epochs=2, batch_size=size)).plot(ax=ax)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [
+        "SGD, rate 0.01, batch 4, 2 epochs",
+        "SGD, rate 0.01, batch 32, 2 epochs",
+        "SGD, rate 0.01, batch 32, 2 epochs (2)",
+    ]

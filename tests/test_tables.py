@@ -51,7 +51,7 @@ def test_a_table_keeps_every_digit_in_each_library_and_file(houses, tmp_path):
     frames = [
         table.to_polars().to_pandas(),
         pa.table(table).to_pandas(),
-        pd.read_csv(tmp_path / "t.csv", float_precision="round_trip"),
+        pd.read_csv(tmp_path / "t.csv", engine="pyarrow"),
         pd.read_parquet(tmp_path / "t.parquet"),
     ]
     for frame in frames:

@@ -52,6 +52,8 @@ class Answers:
             self.sections["test"] = analysis.joint_test(self.fit, tests)
         if anova or anova_kind:
             self.sections["anova"] = analysis.anova_table(self.fit, anova_kind or "II")
+        if "check" in self.sections:  # which was made while the rows were open, and goes last
+            self.sections["check"] = self.sections.pop("check")
 
     def terms(self) -> Table:
         from plumbfit.model.analysis import tidy

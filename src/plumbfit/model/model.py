@@ -220,7 +220,7 @@ class Model:
         `reading` takes the keywords of `fit` that say how to read files.
         """
         predictions = Prediction(self._predictor, reading, unseen).of(rows, {})[0]
-        return predictions[0] if isinstance(rows, numbers.Real) else predictions
+        return float(predictions[0]) if isinstance(rows, numbers.Real) else predictions
 
     def interval(
         self,
@@ -243,7 +243,9 @@ class Model:
         if intervals.refusal:
             warn(intervals.refusal)
         _, lower, upper = prediction.of(rows, arrays if intervals.reads_weights else {})
-        return (lower[0], upper[0]) if isinstance(rows, numbers.Real) else (lower, upper)
+        return (
+            (float(lower[0]), float(upper[0])) if isinstance(rows, numbers.Real) else (lower, upper)
+        )
 
     def invert(
         self, y: Any, level: float = 0.95, *, weights: Any = None, sd: Any = None

@@ -31,6 +31,7 @@ class Census(NamedTuple):
     keys: list[Array]
     counts: list[Array | None]  # None where each counts once
     shift: int = 0
+    most_shift: int = 56  # so that each pass sees more bits than the one before
 
     def tallied(self) -> tuple[Array, Array]:
         """(the keys in order, how many values are at or before each)."""
@@ -58,15 +59,17 @@ def values_at(keys: Array, reached: Array, shift: int, ranks: Array) -> Array:
 def merge_censuses(parts: Sequence[Census]) -> Census:
     shift = max(part.shift for part in parts)
     keys = [own >> (shift - p.shift) if shift > p.shift else own for p in parts for own in p.keys]
-    merged = Census(keys, [counts for part in parts for counts in part.counts], shift)
+    merged = Census(
+        keys, [counts for part in parts for counts in part.counts], shift, parts[0].most_shift
+    )
     if sum(map(len, keys)) <= MOST_KEYS:
         return merged
     ordered, reached = merged.tallied()
     while True:
         last = np.append(ordered[1:] != ordered[:-1], True)
         ordered, reached = ordered[last], reached[last]
-        if len(ordered) <= MOST_KEYS // 8:
-            return Census([ordered], [np.diff(reached, prepend=0)], shift)
+        if len(ordered) <= MOST_KEYS // 8 or shift >= merged.most_shift:
+            return Census([ordered], [np.diff(reached, prepend=0)], shift, merged.most_shift)
         ordered = ordered >> _BITS_DROPPED_AT_ONCE
         shift += _BITS_DROPPED_AT_ONCE
 
@@ -82,11 +85,13 @@ class QuantileSearch:
     _fractions: Array = field(default_factory=lambda: np.zeros(0))
 
     def census(self, values: Array, frequencies: Array | None) -> Census:
-        [keys], [counts], _ = census_of(values, frequencies)
-        if self._bins is not None:
-            inside = np.isin(keys >> self._shift, self._bins)
-            keys, counts = keys[inside], None if counts is None else counts[inside]
-        return Census([keys], [counts])
+        whole = census_of(values, frequencies)
+        if self._bins is None:
+            return whole
+        [keys], [counts], *_ = whole
+        inside = np.isin(keys >> self._shift, self._bins)
+        most_shift = self._shift - _BITS_DROPPED_AT_ONCE
+        return Census([keys[inside]], [None if counts is None else counts[inside]], 0, most_shift)
 
     def narrow(self, census: Census) -> Array | None:
         keys, reached = census.tallied()

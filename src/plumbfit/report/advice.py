@@ -22,16 +22,16 @@ def _remedy(test: str, fit: Fit) -> str:
     spec = fit.spec
     if test == "heteroskedasticity":
         if spec.covariance:
-            return f"The noise is unequal, which these {spec.covariance.name} errors allow for."
+            return f"The noise is unequal, which {spec.covariance.name} errors allow for."
         if spec.sd is not None:
-            return 'The noise does not follow sd, so use weights= with cov="HC3".'
+            return 'The noise does not follow sd, so use weights= with cov="HC3" instead.'
         return 'The noise is unequal, so use cov="HC3" (--cov HC3) for the standard errors.'
     if test == "autocorrelation":
         if spec.cluster is not None:
             return "Neighbouring rows share noise, which these errors allow for within a cluster."
         return (
-            "Neighbouring rows share noise, so the errors are probably wrong: if rows come in groups "
-            "or periods, name them with cluster= (--cluster)."
+            "Neighbouring rows share noise, so the errors are probably wrong: if rows come in "
+            "groups or periods, name them with cluster= (--cluster)."
         )
     if test == "curvature":
         return (

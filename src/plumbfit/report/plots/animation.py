@@ -13,7 +13,7 @@ from plumbfit.engine.curve import Curve
 from plumbfit.engine.fit import Fit
 from plumbfit.report.plots.cloud import draw_cloud
 from plumbfit.report.plots.descent import draw_cost, draw_path, history_of
-from plumbfit.report.plots.style import GREY, ORANGE, finish
+from plumbfit.report.plots.style import GREY, ORANGE, finish, literal
 from plumbfit.report.plots.views import Views
 
 _MOST_FRAMES = 40
@@ -50,6 +50,7 @@ def _growing(ax: Any) -> Any:
     """The same, for a picture whose first line is the whole run."""
     whole = ax.lines[0]
     points = whole.get_xydata()
+    ax.get_legend().remove()
     whole.set(color=GREY, alpha=0.4)
     [line] = ax.plot(
         *points[:1].T, color=ORANGE, linewidth=1.6, marker="o", markevery=[-1], zorder=5
@@ -74,6 +75,7 @@ def animation(
         _growing(draw_path(fit, right, label, terms) if has_path else draw_cost(fit, right, label)),
     ]
     heading = figure.suptitle(" ")
+    name = right.lines[0].get_label()
     # Most of the movement is early, so the frames spread out as the run goes on.
     records = np.unique(np.geomspace(1, len(history), 2 * _MOST_FRAMES).round().astype(int)) - 1
     records = records[np.unique(np.linspace(0, len(records) - 1, _MOST_FRAMES).round().astype(int))]
@@ -81,7 +83,10 @@ def animation(
     def show(record: int) -> list[Any]:
         for part in parts:
             part(record)
-        heading.set_text(f"step {history.steps[record]:,}   cost {history.cost[record]:.4g}")
+        heading.set_text(
+            f"{name}:  step {history.steps[record]:,}, cost {history.cost[record]:.4g}"
+        )
+        literal(heading)
         return []
 
     show(0)

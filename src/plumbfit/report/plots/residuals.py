@@ -40,7 +40,10 @@ def draw_qq(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
     cloud = Cloud.of(expected, values_at(keys, reached, census.shift, ranks))
     assert cloud
     draw_cloud(ax, cloud)
-    ax.plot(expected[[0, -1]], expected[[0, -1]], color=ORANGE, linewidth=1.5, label=label)
+    # Through the quartiles, so that outliers do not tilt it.
+    low, high = values_at(keys, reached, census.shift, np.array([rows // 4, rows - 1 - rows // 4]))
+    line = (low + high) / 2 + expected[[0, -1]] * (high - low) / (2 * ndtri(0.75))
+    ax.plot(expected[[0, -1]], line, color=ORANGE, linewidth=1.5, label=label)
     return finish(ax, "Normal Q-Q", "quantile of the normal law", "standardized residual")
 
 

@@ -30,7 +30,7 @@ class Outlook:
         self._logs = np.log1p(-np.minimum(2 * rate * np.maximum(curvatures, 0), 1 - 1e-16))
         self._best = objective.parameters(objective.best).high
         self._errors = self._directions.T @ (start - self._best)
-        self._is_too_slow = self._distance(self._course(most_steps)) > 2 * NEAR_ENOUGH
+        self._is_too_slow = self._distance(self._course(most_steps)) > 1.2 * NEAR_ENOUGH
 
     def _course(self, step: int) -> Array:
         course: Array = self._best + self._directions @ (self._errors * np.exp(self._logs * step))
@@ -44,8 +44,10 @@ class Outlook:
         if not self._is_known:
             return ""
         course = self._course(step)
-        self._noise.append(self._distance(self._best + parameters - course))
-        if self._distance(course) < NEAR_ENOUGH / 2:
+        distance = self._distance(course)
+        if distance**2 < self._objective.scatter.rows:  # until then, the noise is still falling
+            self._noise.append(self._distance(self._best + parameters - course))
+        if distance < NEAR_ENOUGH / 2:
             self._settled_at = min(self._settled_at, step)
         if step < _FIRST_STEPS:
             return ""
