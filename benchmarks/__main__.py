@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 
-from benchmarks import exact, interfaces, methods, processes, reading
+from benchmarks import analysis, exact, interfaces, methods, processes, reading
 from plumbfit.native.threads import thread_count
 
 SECTIONS = {
@@ -21,6 +21,7 @@ SECTIONS = {
         methods.tables,
         methods.penalties,
         methods.models,
+        analysis.analysis,
         interfaces.interfaces,
         interfaces.dask,
         processes.start_up,

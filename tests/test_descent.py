@@ -92,9 +92,11 @@ def test_history_follows_the_steps():
         )
         >= 13
     )
+    assert (model.converged, round(model.distance, 2)) == (True, 0.32)
+    model = pf.fit(X, y, method=pf.GradientDescent(learning_rate=0.01, steps=500))
     assert not model.converged
     assert np.isnan(model.stderr).all()
-    assert "Not converged: 0.32 standard errors" in model.summary()
+    assert f"Not converged: {model.distance:.3g} standard errors" in model.summary()
 
 
 def test_a_long_history_is_thinned():

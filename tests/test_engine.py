@@ -208,7 +208,7 @@ def test_no_keyword_is_lost_on_plain_arrays(rng, width):
     X, y, counts = rng.normal(size=(9000, width)), rng.normal(size=9000), rng.integers(1, 9, 9000)
     values = {"method": "tls", "intercept": False, "cov": "HC1", "penalty": pf.Ridge(9.0)}
     values |= {"positive": True, "decimal": ",", "dayfirst": True}
-    values |= {"date_format": "%Y", "percent": "number", "totals": False}
+    values |= {"date_format": "%Y", "percent": "number", "totals": False, "comments": True}
     values |= {"where": counts > 3}
     plain = pf.fit(X, -X[:, 0] + y)
     for name, keyword in KEYWORDS.items():

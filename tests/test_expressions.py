@@ -86,6 +86,8 @@ def test_where_lasts_for_updates_and_leaves_its_columns_in_the_dot(houses, tmp_p
     [
         ({"where": "sold > 2024"}, r"holds dates.*year\(sold\)"),
         ({"where": "rooms > '2024-01-01'"}, "does not hold dates"),
+        ({"where": "sold >= 2024-06-01"}, "between quotes"),
+        ({"where": "sold > area"}, "holds dates"),
         ({"where": "district > 'a'"}, "== or !="),
         ({"where": "rooms = 2"}, "Write =="),
         ({"where": "rooms"}, "true or false"),
@@ -281,3 +283,22 @@ def test_the_formula_can_come_first(houses, write):
     ):
         assert_same_model(model, pf.fit(houses, FORMULA))
     assert plumbfit("fit", FORMULA, write(path.read_text())).returncode == 0
+
+
+def test_a_label_that_no_row_has_is_pointed_out(houses):
+    parts = [houses[houses.district == name] for name in ("west", "north", "east")]
+    with pytest.warns(pf.PlumbfitWarning) as caught:
+        pf.fit(parts, "price ~ area", where="district != 'West' & district != 'east'")
+    assert ['no row has district == "West"' in str(each.message) for each in caught] == [True]
+
+
+def test_a_condition_compares_values_as_they_were_written(houses):
+    table = houses.assign(k=np.where(houses.rooms > 3, 0.1, 0.5).astype("float32"))
+    assert pf.fit(table, "price ~ area", where="k > 0.1").n_rows == (houses.rooms <= 3).sum()
+    table = table.assign(sold=houses.sold.dt.tz_localize("Asia/Tokyo"))
+    day = houses.sold[0].date()
+    for text, moment in (day, table.sold[0]), (f"{day}T00:00Z", pd.Timestamp(day, tz="UTC")):
+        model = pf.fit(table, "price ~ area", where=f"sold >= '{text}'")
+        assert model.n_rows == (table.sold >= moment).sum()
+    with pytest.raises(pf.InputError, match="keeps the model's own where"):
+        model.update(table, where="k > 0.1")

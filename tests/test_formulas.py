@@ -93,7 +93,7 @@ def test_a_transformed_target_says_so(houses):
         ("prize", 'Did you mean "price"'),
         ("price ~ lg(area)", "Did you mean log"),
         ("price ~ area +", "ends too soon"),
-        ("price ~ area / rooms", r"goes in I\("),
+        ("price ~ area / 2", r"goes in I\("),
         ("price ~ floor area", "backticks"),
         ("price + area ~ rooms", "one target"),
         ("price ~ price", "also one of the terms"),

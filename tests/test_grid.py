@@ -30,6 +30,7 @@ WEIGHTS = {
     "weights": {"weights": "w"},
     "frequencies": {"frequencies": "f"},
     "both": {"weights": "w", "frequencies": "f"},
+    "expressions": {"weights": "w / s", "where": "g != 'firm 3' & y < 4"},
 }
 COVARIANCES = {
     "classical": {},
@@ -138,7 +139,7 @@ def test_arrays_give_the_answer_of_their_table(table, kind, method):
     table = table.dropna()
     X = csr_array(table[["x"]]) if kind == "sparse" else table.x.to_numpy()
     own = {"method": pf.TotalLeastSquares(table.s, 0.5)} if method == "york" else METHODS[method]
-    for weights in WEIGHTS.values():
+    for weights in list(WEIGHTS.values())[:-1]:  # arrays have no names for expressions
         for covariance, robust in COVARIANCES.items():
             if refusal(kind, method, covariance):
                 continue

@@ -127,6 +127,8 @@ SAME = {
     "a mark in a cell of its own": lambda t: "#\t" + text(lines(t, sep="\t")),
     "a legend of the variables": lambda t: text("y,seconds", "x,metres", "", lines(t)),
     "a small table first": lambda t: text("lat,lon,height", "51.5,0.4,25", "", lines(t)),
+    "numbered columns": lambda t: text(lines(t)[0], "(1),(2),(3),(4)", lines(t)[1:]),
+    "optional last cells": lambda t: text(lines(t)[0] + ",note", lines(t)[1] + ",ok", lines(t)[2:]),
     "dashes for units": lambda t: text(lines(t)[0], "-,-,-,-", lines(t)[1:]),
     "formats": lambda t: text(lines(t)[0], "5s,4d,8s,8n", lines(t)[1:]),
     "a rule": lambda t: text(lines(t, sep=" ")[0], "---- ---- -- --", lines(t, sep=" ")[1:]),
@@ -174,6 +176,16 @@ REFUSED = {
         lambda t: text(lines(t)[:61], "", "Later years", lines(t)[61:]),
         'Line 63 .*skip="63-63"',
         {"skip": "63-63"},
+    ),
+    "the whole above its parts": (
+        lambda t: text(lines(t)[0], f"England,1,{t.x.sum():.2f},{t.y.sum():.2f}", lines(t)[1:]),
+        'first row.*skip="2-2"',
+        {"skip": "2-2"},
+    ),
+    "statistics below": (
+        lambda t: text(lines(t), "Min,1,2,3", "Max,7,8,9", "Std Dev,1,1,1"),
+        'skip="122-124"',
+        {"skip": "122-124"},
     ),
     "a subtotal": (
         lambda t: text(lines(t)[:4], f"Total,,{t.x[:3].sum()},{t.y[:3].sum()}", lines(t)[4:]),
@@ -402,3 +414,36 @@ def test_a_binary_file_is_not_told_to_try_an_encoding(table, write, packed, enco
     with pytest.raises(pf.InputError, match="binary file") as caught:
         pf.fit(write(packed(table), "table.dat"), FORMULA, encoding=encoding)
     assert "encoding" not in str(caught.value).partition("table.dat")[2]
+
+
+@pytest.mark.parametrize("line", ["Paris, TX,1999,5,10", "Rome,<1900,<0.5,<0.1", "east,ND,ND,ND"])
+@pytest.mark.parametrize("at", [1, 60, 121])
+def test_a_faulty_row_is_refused_wherever_it_stands(table, write, line, at, parser):
+    path = write(text(lines(table)[:at], line, lines(table)[at:]))
+    for read in lambda: pf.fit(path, "y ~ x"), lambda: pf.fit(table, "y ~ x").predict(path):
+        with pytest.raises(pf.InputError, match=f'skip="{at + 1}-{at + 1}"'):
+            read()
+
+
+@pytest.mark.parametrize("at", [0, 60])
+def test_a_new_label_behind_a_hash_is_never_guessed(table, write, at, parser):
+    table.loc[at, "g"] = "#2 diesel"
+    with pytest.raises(pf.InputError, match="comments=False"):
+        pf.fit(path := write(text(lines(table))), "y ~ x")
+    assert_same_model(pf.fit(path, "y ~ x", comments=False), pf.fit(table, "y ~ x"))
+    assert_same_model(pf.fit(path, "y ~ x", comments=True), pf.fit(table.drop(at), "y ~ x"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (["# g x y"], ["# g y x"]),
+        (["g x y"], ["region 2022 2023"]),
+        (["g x y", "- m kg"], ["g x y", "- ft lb"]),
+    ],
+)
+def test_a_second_table_is_known_by_any_new_heading(table, write, first, second, parser):
+    rows = lines(table[["g", "x", "y"]], sep=" ")[1:]
+    path = write(text(first, rows[:70], "", second, rows[70:]))
+    with pytest.warns(pf.PlumbfitWarning, match=f"skip={len(first) + 71} reads"):
+        assert_same_model(pf.fit(path, FORMULA), pf.fit(table[:70], FORMULA))

@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from truth import assert_same_model, digits, exact_fit, parameters
 
 import plumbfit as pf
@@ -58,16 +59,19 @@ def test_a_refit_keeps_the_rows_and_a_dot_stands_for_the_terms(houses):
     model = pf.fit(houses, "price ~ area + rooms + district + offset(w)").refit(". ~ . - rooms")
     expected = pf.fit(houses[10:], "price ~ area + district + offset(w)")
     assert (model.n_rows, model.n_dropped) == (230, 10)
+    assert list(np.flatnonzero(np.isnan(model.diagnose(houses)["leverage"]))) == list(range(10))
     assert digits(model.predict(houses), expected.predict(houses)) >= 12
 
 
 def test_arrays_are_refitted_by_their_numbered_names(rng):
     X = rng.normal(size=(200, 4))
     y = X[:, 0] - X[:, 2] + rng.normal(size=200)
+    expected = pf.fit(X[:, [0, 2]], y).predict(X[:, [0, 2]])
     for model in pf.fit(X, y).refit("y ~ x0 + x2"), pf.fit(X, y).select():
-        assert (
-            digits(model.predict(X[:, [0, 2]]), pf.fit(X[:, [0, 2]], y).predict(X[:, [0, 2]])) >= 11
-        )
+        for rows in X, csr_array(X), X[:, [0, 2]]:
+            assert digits(model.predict(rows), expected) >= 11
+    whole = pf.fit(X, y)
+    assert digits(whole.refit("x3 + x2 + x1 + x0").score(X, y).r_squared, whole.r_squared) >= 12
 
 
 @pytest.mark.parametrize(
@@ -79,6 +83,7 @@ def test_arrays_are_refitted_by_their_numbered_names(rng):
         ("price ~ C(rooms)", "not among"),
         ("rooms ~ area", "keeps the target"),
         ("price ~ area + offset(rooms)", "any offset"),
+        ("~ . - log(area)", "not there to remove"),
         ("price ~ 0", "nothing to fit"),
     ],
 )
@@ -140,6 +145,7 @@ def test_models_on_different_rows_are_not_compared(houses):
         (pf.fit(houses[1:].assign(area=houses.w), "price ~ area"), "different rows"),
         (pf.fit(houses[1:], "log(price) ~ area"), "different targets"),
         (pf.fit(houses[1:], "price ~ w"), "not nested"),
+        (pf.fit(houses[1:], "price ~ area + offset(log(rooms))"), "only one has the offset"),
         (pf.fit(houses[1:], "price ~ area", cov="HC1"), "classical errors"),
     ]
     for small, message in others:

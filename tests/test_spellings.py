@@ -134,6 +134,7 @@ def test_a_date_format_that_cannot_be_used_is_refused(houses, style):
         ["1. Yes", "2. No"],
         ["1 bed", "2 beds", "3 beds", "Studio"],
         ["1A", "1B", "2A"],
+        ["2001-02", "2002-03", "2003-04"],
         ["5012-03", "5012-04", "7000-01"],
     ],
 )

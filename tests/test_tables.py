@@ -223,6 +223,10 @@ def test_invert_says_when_a_reading_has_no_one_x(rng):
     assert np.isnan(found).all()
     with pytest.warns(pf.PlumbfitWarning, match="too flat"):
         assert pf.fit(x, noise).invert(0.1)[1:] == (-np.inf, np.inf)
+    saturating = pf.fit({"x": [1, 2, 4, 8, 16], "y": [5, 7.5, 8.8, 9.4, 9.7]}, "y ~ I(1 / x)")
+    assert list(np.isnan(saturating.invert([8, 10.5])[0])) == [False, True]
+    with pytest.warns(pf.PlumbfitWarning, match="well outside"):
+        pf.fit(x, x + noise / 9).invert(50)
     with pytest.raises(pf.InputError, match="one numeric feature"):
         pf.fit(np.c_[x, noise], x).invert(1)
     with pytest.raises(pf.InputError, match="weights="):

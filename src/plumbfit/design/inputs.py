@@ -1,5 +1,6 @@
 """Reading what expressions and categories need from a batch: numbers, labels and the calendar."""
 
+import datetime
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from plumbfit.sources.columns import DURATION, Numbers, Text
 from plumbfit.words import quoted
 
 _MICROSECONDS_PER_HOUR = 3600 * 10**6
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _THURSDAY = 3  # 1970-01-01, with Monday as 0
 
 
@@ -35,22 +37,38 @@ def derived_parts(expressions: Iterable[Expression]) -> list[Expression]:
     return list(dict.fromkeys(p for each in computed for p in each.walk() if p.is_derived))
 
 
-def _date_part(batch: Batch, name: str, part: str) -> Array:
-    """By the clock of the time zone that each value was written in."""
+def _microseconds(batch: Batch, name: str, on_own_clock: bool) -> tuple[Array, Numbers]:
+    """From 1970, with 0 for missing. A value's own clock is that of the zone it was written in."""
     times = batch.column(name, as_labels=True) if batch.is_typed(name) else None
+    if isinstance(times, Numbers) and not times.is_time and not times.missing().all():
+        raise InputError(f"Column {quoted(name)} does not hold dates, but is used as if it did.")
     if not isinstance(times, Numbers) or not times.is_time:
         times = read_numbers(batch, name, "time")
     missing = times.missing()
-    if times.unit == DURATION and part != "hour":
-        raise InputError(f"Column {quoted(name)} holds times with no date, so it has no {part}.")
-    # Rounding must not turn three o'clock into a moment before it.
     days = np.floor(np.where(missing, 0, times.values))
     rest = np.where(missing, 0, times.values - days + sum(times.parts[1:]))
-    rest = rest if times.zone is None else rest + times.zone
-    hours = (
-        24 * days.astype(np.int64)
-        + np.rint(rest * 864e8).astype(np.int64) // _MICROSECONDS_PER_HOUR
-    )
+    if on_own_clock and times.zone is not None:
+        rest = np.where(missing, 0, rest + times.zone)
+    # Rounding must not turn three o'clock into a moment before it.
+    whole = days.astype(np.int64) * 24 * _MICROSECONDS_PER_HOUR
+    return whole + np.rint(rest * 864e8).astype(np.int64), times
+
+
+def _compared_with_date(batch: Batch, name: str, operation: str, text: str) -> Array:
+    moment = datetime.datetime.fromisoformat(text)
+    microseconds, times = _microseconds(batch, name, on_own_clock=moment.tzinfo is None)
+    if times.unit == DURATION:
+        raise InputError(f"Column {quoted(name)} does not hold dates, but times with no date.")
+    since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH
+    holds = COMPARISONS[operation](microseconds, since // datetime.timedelta(microseconds=1))
+    return np.where(times.missing(), np.nan, holds)
+
+
+def _date_part(batch: Batch, name: str, part: str) -> Array:
+    microseconds, times = _microseconds(batch, name, on_own_clock=True)
+    if times.unit == DURATION and part != "hour":
+        raise InputError(f"Column {quoted(name)} holds times with no date, so it has no {part}.")
+    hours = microseconds // _MICROSECONDS_PER_HOUR
     if part == "hour":
         numbers = hours % 24
     elif part == "weekday":
@@ -58,13 +76,15 @@ def _date_part(batch: Batch, name: str, part: str) -> Array:
     else:
         months = (hours // 24).astype("M8[D]").astype("M8[M]").astype(np.int64)
         numbers = months % 12 + 1 if part == "month" else months // 12 + 1970
-    return np.where(missing, np.nan, numbers)
+    return np.where(times.missing(), np.nan, numbers)
 
 
 def read_derived(batch: Batch, part: Expression) -> Array:
     [name] = part.columns()
     if part.operation in DATE_PARTS:
         return _date_part(batch, name, part.operation)
+    if part.operands[1].operation == "date":
+        return _compared_with_date(batch, name, part.operation, part.operands[1].operands[0])
     labels = read_labels(batch, name)
     text = canonical_label(part.operands[1].operands[0], []) or ""
     spellings = {text.lower(), text.upper(), text.title()} if text.lower() in TRUTH else {text}
@@ -94,17 +114,11 @@ def check_comparisons(expression: Expression, is_date: Callable[[str], bool]) ->
         if part.operation not in COMPARISONS or part.is_derived:
             continue
         for column, other in part.operands, part.operands[::-1]:
-            if column.name is None or other.operation not in ("number", "date"):
-                continue
-            if is_date(column.name) and other.operation == "number":
+            is_dated = column.name is not None and is_date(column.name)
+            if is_dated and not any(map(is_date, other.numeric_columns())):
                 raise InputError(
-                    f"Column {quoted(column.name)} holds dates. Compare it with one, as in "
-                    f"'2024-01-31', or write year({column.source()})."
-                )
-            if not is_date(column.name) and other.operation == "date":
-                raise InputError(
-                    f"Column {quoted(column.name)} does not hold dates, so it cannot be compared "
-                    f"with {other.spelled()}."
+                    f"Column {quoted(column.name)} holds dates. Compare it with one between "
+                    f"quotes, as in '2024-01-31', or write year({column.source()})."
                 )
 
 

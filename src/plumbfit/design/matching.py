@@ -80,13 +80,18 @@ def _is_one_row(data: Any, design: TableDesign) -> bool:
 
 def _named_by_position(design: TableDesign, data: Any, reading: Reading) -> Source:
     reading.refuse_unless(())
-    is_narrow_sparse = library_of(data) == "scipy" and data.shape[1] == len(design.inputs)
-    array = data.toarray() if is_narrow_sparse else as_array(data, "X")
+    is_sparse = library_of(data) == "scipy"
+    array: Any = data if is_sparse else as_array(data, "X")
+    if array.shape[1:] == (design.blueprint.array_width,):  # all the columns of the larger model
+        places = [int(name.removeprefix("x")) for name in design.inputs]
+        array = (array.tocsc() if is_sparse else array)[:, places]
+    if is_sparse and array.shape[1:] == (len(design.inputs),):
+        array = array.toarray()
     array = array[:, None] if array.ndim == 1 else array
     if array.ndim != 2 or array.shape[1] != len(design.inputs):
         raise InputError(
             f"The model takes {counted(len(design.inputs), 'column')}, {listed(design.inputs)}, "
-            f"but these rows have the shape {np.shape(array)}. Pass a table, or one column for "
+            f"but these rows have the shape {array.shape}. Pass a table, or one column for "
             "each in that order."
         )
     return memory_table(

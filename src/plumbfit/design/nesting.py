@@ -27,7 +27,16 @@ def as_table_design(design: Design) -> TableDesign:
         return design
     names = design.terms({}).names
     kinds: Any = dict.fromkeys((*names, "y"), "number")
-    blueprint = Blueprint(ALL_OTHERS, "y", names, design.intercept, kinds, units={}, centres={})
+    blueprint = Blueprint(
+        ALL_OTHERS,
+        "y",
+        names,
+        design.intercept,
+        kinds,
+        units={},
+        centres={},
+        array_width=len(names),
+    )
     return TableDesign(blueprint, blueprint.formula())
 
 
@@ -68,6 +77,11 @@ def smaller_design(design: TableDesign, request: str, intercept: bool) -> TableD
                 f"The model does not use {quoted(name)}, so it has no moments of it. "
                 + (f"Write it as {quoted(alike[0])}." if alike else "Fit the rows again.")
             )
+    for term in formula.absent:
+        raise InputError(
+            f"{quoted(':'.join(factor.source() for factor in term))} is not there to remove. The "
+            f"model's terms are {listed((each.source for each in design.written_terms()), 20)}."
+        )
     if formula.target != design.target or set(formula.offsets) != set(design.offsets):
         raise InputError(
             f"A smaller model keeps the target and any offset, as in: {formula_of(design, ['...'])}"

@@ -20,6 +20,11 @@ def squeezed(name: str) -> str:
     return "".join(name.split())
 
 
+def in_any_order(name: str) -> tuple[str, ...]:
+    """What a:b and b:a share."""
+    return tuple(sorted(squeezed(name).split(":")))
+
+
 class _Equations:
     """A side is an array: the share of each estimate, and last a constant."""
 

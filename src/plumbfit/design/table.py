@@ -57,6 +57,7 @@ class Blueprint:
     every_level: bool = False  # has a term, as a penalty needs, unless the formula names a base
     constants: tuple[str, ...] = ()  # such as pi, where no column had that name
     learned: dict[str, tuple[float, ...]] = field(default_factory=dict)  # see `Learned`
+    array_width: int = 0  # of X, if the columns are some of an array's x0, x1 and so on
 
     def formula(self) -> Formula:
         return parse_formula(self.text, self.dot, self.target, self.constants)

@@ -189,7 +189,7 @@ def findings_in(fit: Fit, source: Source, encoder: Encoder) -> Findings:
     if obstacle:  # the rows are still searched for codes
         examiner.norm = math.inf
     scatter = fit.scatter
-    centre = float(scatter.units.data_target(scatter.mean.high[-1]))
+    centre = float(scatter.data_means()[-1])
     spread = scatter.rmse(scatter.diagonal[-1]) or 1.0
     sums = source.fold(encoder.wanted(), partial(_sums, examiner, centre, spread), _merged)
     if not sums.first:

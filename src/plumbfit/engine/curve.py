@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from plumbfit.design.base import Values
+from plumbfit.design.formula.expressions import SPLINES
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.predictor import Predictor
 from plumbfit.errors import InputError, warn
@@ -78,11 +79,20 @@ class Curve:
         parameters = scatter.factor.rank + scatter.intercept
         return np.where(np.isnan(lengths), np.inf, lengths / parameters)
 
+    def is_extrapolated(self, x: Array) -> Array:
+        """On a line, that is over four standard deviations from the rows' mean."""
+        knots = getattr(self._fit.design.blueprint, "learned", {})
+        is_far = np.isfinite(x) & (self.remoteness(x) > 10)
+        for spline in self._fit.design.learners:
+            if spline.operation in SPLINES and spline.operands[0].name is not None:
+                is_far |= (x < knots[spline.spelled()][0]) | (x > knots[spline.spelled()][-1])
+        return is_far
+
     def grid(self) -> Array:
         """Over all the floats, and fine where the rows were. A model does not keep their range."""
         fit = self._fit
         scatter = fit.scatter
-        means = scatter.units.data_terms(scatter.mean.high[:-1])
+        means = scatter.data_means()[:-1]
         learned = [x for own in getattr(fit.design.blueprint, "learned", {}).values() for x in own]
         centres = list(getattr(fit.design.blueprint, "centres", {}).values())
         seeds = np.unique([*-_SIZES, 0.0, *_SIZES, *means, *learned, *centres])
@@ -115,7 +125,12 @@ class _Inversion:
         self._curve = curve = Curve(fit)
         self._grid = curve.grid()
         self._values = curve.values(self._grid)
-        self._remoteness = np.maximum(curve.remoteness(self._grid), 1.0)
+        remoteness = curve.remoteness(self._grid)
+        self._remoteness = np.maximum(remoteness, 1.0)
+        middle = int(np.argmin(remoteness))
+        sides = self._remoteness[:middle][::-1], self._remoteness[middle:]
+        below, above = map(np.maximum.accumulate, sides)
+        self._is_past_a_pole = np.append(below[::-1], above) > 1e6 * self._remoteness
         self._margins = curve.margins(level) if has_bounds else None
 
     def roots(self, readings: Array) -> Array:
@@ -125,6 +140,7 @@ class _Inversion:
         best, second = np.argpartition(cost, 1, axis=1)[:, :2].T
         rows = np.arange(len(readings))
         is_clear = cost[rows, second] > 4 * cost[rows, best]
+        is_clear &= ~self._is_past_a_pole[best]
         falls = above[rows, best]
         inside, outside = self._grid[best + falls], self._grid[best + ~falls]
         x = _crossings(lambda x: self._curve.values(x) - readings, inside, outside)
@@ -178,6 +194,8 @@ def inverted(fit: Fit, readings: Array, level: float, weights: Any, has_bounds: 
             out[:, some] = x, *inversion.bounds(readings[some], x, np.array(weights[some]))
     if lost := int(np.count_nonzero(np.isnan(out[0]) & ~np.isnan(readings))):
         warn(f"x is NaN for {counted(lost, 'reading')} that the curve reaches twice, or never.")
+    if remote := int(np.count_nonzero(Curve(fit).is_extrapolated(out[0]))):
+        warn(f"x lies well outside the fitted rows for {counted(remote, 'reading')}.")
     if endless := int(np.count_nonzero(np.isinf(out).any(axis=0))):
         warn(
             f"The curve is too flat or too uncertain to bound x for {counted(endless, 'reading')}."

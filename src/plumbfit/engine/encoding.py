@@ -12,12 +12,20 @@ from plumbfit.design.base import Design, Values
 from plumbfit.design.formula.expressions import Expression
 from plumbfit.design.inputs import gaps_in
 from plumbfit.design.levels import Levels
-from plumbfit.engine.roles import Roles, read_role, row_weights, title_of, wanted_by
+from plumbfit.engine.roles import (
+    Roles,
+    read_role,
+    row_weights,
+    title_of,
+    unmatched_labels,
+    wanted_by,
+)
 from plumbfit.engine.tally import RowCounts
 from plumbfit.moments.block import Block
 from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch, Source, State, Wanted
+from plumbfit.sources.cells.meaning import missing_cells
 
 
 class Encoded(NamedTuple):
@@ -32,9 +40,12 @@ class Encoder:
     design: Design
     roles: Roles
     with_target: bool = True
+    must_be_complete: tuple[str, ...] = ()  # more columns, whose gaps leave a row out
 
     def wanted(self) -> Wanted:
         wanted = self.design.wanted(self.with_target)
+        if self.must_be_complete:
+            wanted = {**dict.fromkeys(self.must_be_complete, False), **wanted}
         for name, as_text in wanted_by(self.roles).items() if self.roles else ():
             wanted = {**wanted, name: as_text or wanted.get(name, False)}
         return wanted
@@ -67,6 +78,8 @@ class Encoder:
         Rows that are marked in `skipped` are left out like incomplete ones.
         """
         design = self.design
+        where = self.roles.get("where")
+        unmatched = unmatched_labels(where, batch) if where else ()
         excluded = batch.rows
         batch = self.select(batch)
         excluded -= batch.rows
@@ -76,11 +89,12 @@ class Encoder:
         extras = {role: read_role(role, column, batch, drops) for role, column in roles.items()}
         gaps = {title_of(column): np.isnan(extras[role]) for role, column in roles.items()}
         gaps |= gaps_in(values.derived)
+        gaps |= {name: missing_cells(batch, name) for name in self.must_be_complete}
         missing = _missing_by_column(values, gaps, batch, design, trusting) if drops else {}
         if skipped is not None:
             missing[""] = skipped if batch.picked is None else skipped[batch.picked]
         weights = row_weights(extras)
-        counts = RowCounts(batch.rows, notes=batch.notes, excluded=excluded)
+        counts = RowCounts(batch.rows, notes=batch.notes, excluded=excluded, unmatched=unmatched)
         kept = _rows_that_count(missing, weights, counts)
         if kept is not None:
             values = values.take(kept)

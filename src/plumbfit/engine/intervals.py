@@ -129,5 +129,5 @@ def weights_of_readings(fit: Fit, weights: Any, sd: Any, count: int) -> Array:
     except (TypeError, ValueError):
         given = np.zeros(1)
     if not (given > 0).all():
-        raise InputError("weights and sd must be above 0: one number, or one for each reading.")
+        raise InputError("Here weights and sd are numbers above 0: one, or one for each reading.")
     return given if sd is None else 1 / given**2

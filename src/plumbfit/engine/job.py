@@ -122,7 +122,13 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
     if design.blueprint.dot and (
         apart := set(computing) - set(design.inputs) - {design.target_name}
     ):
-        notes.append(Note(f"The dot leaves out what weighs the rows: {listed(sorted(apart))}."))
+        notes.append(
+            Note(
+                f"The dot leaves out {listed(sorted(apart))}, which the weights use. To fit such a "
+                "column too, name it.",
+                warns=True,
+            )
+        )
     if spec.reading.date_format and "time" not in design.blueprint.kinds.values() and not where:
         raise InputError(
             f"No column in use has dates that are written as {quoted(spec.reading.date_format)}. "

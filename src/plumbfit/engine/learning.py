@@ -64,7 +64,7 @@ class _Scaling:
         if not moments.rows:
             raise _no_values(self._scaling)
         scatter = Scatter(moments, (TARGET,), intercept=True)
-        mean = float(scatter.units.data_target(scatter.mean.high[0]))
+        mean = float(scatter.data_means()[0])
         if self._scaling.operation == "center":
             return mean, 1.0
         if not scatter.varies[0]:

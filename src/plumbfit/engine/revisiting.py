@@ -56,7 +56,11 @@ def reopen(
                 f"This model was fitted with {role}, so these rows need {column}{role}=."
             )
         roles |= {} if absent else own
-    return source, Encoder(design, roles)
+    encoder = Encoder(design, roles)
+    if "where" not in unused:  # a refit keeps the rows of the larger model
+        gapped = [name for name in fit.tally.counts.dropped_by if loose(name) in names]
+        encoder.must_be_complete = tuple(name for name in gapped if name not in encoder.wanted())
+    return source, encoder
 
 
 class Totals(NamedTuple):
@@ -92,7 +96,6 @@ class Examiner:
         statistics = fit.statistics
         self.encoder = encoder
         self.predictor = Predictor(fit)
-        self.units = fit.scatter.units
         self.scores = None
         if fit.has_moments:
             index = self.predictor.index | {TARGET: len(fit.terms.names)}
@@ -140,8 +143,7 @@ class Examined:
         scores = self.examiner.scores
         if scores is None:
             return self.observed - self.fitted
-        residuals: Array = self.examiner.units.data_target(scores.psi(self.encoded.block))
-        return residuals
+        return scores.residuals(self.encoded.block)
 
     @cached_property
     def weighted(self) -> Array:

@@ -50,12 +50,8 @@ def _computed(expression: Expression, batch: Batch) -> tuple[Array, Array]:
     numbers = {name: read_numbers_or_times(batch, name) for name in expression.numeric_columns()}
     derived = {part: read_derived(batch, part) for part in derived_parts([expression])}
     gaps = [*(column.missing() for column in numbers.values()), *map(np.isnan, derived.values())]
-    if not all(gap.all() for gap in gaps):
-        filled = {name: column for name, column in numbers.items() if not column.missing().all()}
-        if len(filled) == len(numbers):
-            check_comparisons(
-                expression, lambda n: filled[n].is_time and filled[n].unit != DURATION
-            )
+    if not any(gap.all() for gap in gaps):  # an empty column shows no type
+        check_comparisons(expression, lambda n: numbers[n].is_time and numbers[n].unit != DURATION)
     with np.errstate(all="ignore"):
         values = scope_of(Values(batch.rows, numbers, {}, None, derived), {}).evaluate(expression)
     missing = np.logical_or.reduce([np.zeros(batch.rows, bool), *gaps])
@@ -101,6 +97,15 @@ def read_role(role: str, expression: Expression, batch: Batch, allows_missing: b
             f"but {rule}."
         )
     return values
+
+
+def unmatched_labels(where: Expression, batch: Batch) -> tuple[str, ...]:
+    """Each label in a condition that no row has, as its comparison."""
+    compared = (p for p in derived_parts([where]) if p.operands[-1].operation == "text")
+    equalities = dict.fromkeys(Expression.of("==", *part.operands) for part in compared)
+    return tuple(
+        each.spelled() for each in equalities if not (read_derived(batch, each) == 1).any()
+    )
 
 
 def title_of(role: Expression) -> str:

@@ -88,7 +88,7 @@ def score(fit: Fit, data: Any, y: Any, unseen: str, keywords: Mapping[str, Any])
             warn(note.text)
     moments = tally.merged()
     observed, sizes = (Scatter(moments, (label,), intercept=True) for label in (_OBSERVED, _SIZE))
-    mae = float(sizes.units.data_target(sizes.mean.high[0]))
+    mae = float(sizes.data_means()[0])
     rmse = math.hypot(mae, sizes.rmse(sizes.diagonal[0]))
     r_squared = math.nan
     if observed.varies[0]:

@@ -182,6 +182,8 @@ class Spec:
                 raise InputError(
                     f"This model was fitted with {role}, so give {role} for the new rows too."
                 )
+        if own.get("where", self.where) != self.where:
+            raise InputError("An update keeps the model's own where. Filter the new rows first.")
         if "sd" in own and self.sd is None:
             raise InputError("This model was fitted without known sd, so leave out sd.")
         return replace(self, **own), self.reading.followed_by(reading), arrays

@@ -31,6 +31,7 @@ class RowCounts:
     files: int = 0
     excluded: int = 0  # by `where`
     log_weights: float = 0.0  # Σ ln w over the kept rows; NaN if an older model file lacked it
+    unmatched: tuple[str, ...] = ()  # comparisons in `where` with a label that no row has
 
     def add_files(self, names: Sequence[str]) -> None:
         self.first_files = (*self.first_files, *names[:_FILES_NAMED])[:_FILES_NAMED]
@@ -50,7 +51,11 @@ class RowCounts:
 
     def all_notes(self) -> list[Note]:
         dropped = [Note(self.describe_dropped(), warns=True)] if self.dropped else []
-        return [*dropped, *self.notes]
+        typos = (
+            f"In the where condition, no row has {each}. Is it spelled so?"
+            for each in self.unmatched
+        )
+        return [*dropped, *(Note(text, warns=True) for text in typos), *self.notes]
 
     def describe_dropped(self) -> str:
         worst = sorted(self.dropped_by.items(), key=lambda item: (-item[1], item[0]))
@@ -86,6 +91,7 @@ def _merge_counts(parts: Sequence[RowCounts]) -> RowCounts:
         sum(part.files for part in parts),
         sum(part.excluded for part in parts),
         math.fsum(part.log_weights for part in parts),
+        tuple(each for each in parts[0].unmatched if all(each in p.unmatched for p in parts)),
     )
 
 

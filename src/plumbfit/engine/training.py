@@ -102,7 +102,7 @@ def _solve(
         scores = spec.method.scores(problem, solution)
         solution.errors = spec.covariance.errors(scores, problem.scatter, rows)
     if spec.sd is not None:
-        solution.chi2 = float(operator.units.data_squares(operator.rss(solution.parameters)))
+        solution.chi2 = operator.data_rss(solution.parameters)
         solution.errors = solution.errors and from_known_noise(problem.scatter)
     return solution
 

@@ -25,6 +25,7 @@ class Scores:
     ) -> None:
         self._rows = WorkingRows(scatter, index)
         self.whitening = Whitening(scatter, self._rows.index)
+        self._units = scatter.units
         self.size = scatter.factor.rank + scatter.intercept
         slopes = scatter.slopes(parameters)
         self._shares = np.append(-slopes.high, 1.0)
@@ -40,6 +41,12 @@ class Scores:
 
     def psi(self, block: Block) -> Array:
         return self._rows.mixture(block, self._shares, self._level)
+
+    def residuals(self, block: Block) -> Array:
+        """In the data's units."""
+        working = self._rows.mixture(block, self._shares, self._level)
+        residuals: Array = self._units.data_target(working)
+        return residuals
 
     def weights(self, block: Block) -> Any:
         """An array, or just 1. Frequencies are multiplied in."""

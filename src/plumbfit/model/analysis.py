@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from plumbfit.design.nesting import as_table_design
-from plumbfit.design.restrictions import independent, parse_restrictions, squeezed
+from plumbfit.design.restrictions import in_any_order, independent, parse_restrictions, squeezed
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError, warn
 from plumbfit.inference import anova
@@ -52,7 +52,8 @@ def _restrictions(fit: Fit, hypothesis: Any) -> list[Array]:
     for term, group in groups:
         spellings = term.name, term.source, f"C({term.name})", f"factor({term.name})"
         columns = [column for column in group.columns if column not in fit.solution.dependent]
-        if name in map(squeezed, spellings) and group.columns:
+        is_named = any(in_any_order(name) == in_any_order(each) for each in spellings)
+        if is_named and group.columns:
             return [
                 np.eye(1, len(fit.estimates) + 1, column + 1)[0]
                 for column in columns or group.columns
@@ -110,22 +111,13 @@ def anova_table(fit: Fit, kind: Any) -> Table:
     return Table({"term": [*names, "Residuals"], "df": df, "sum_sq": sum_sq, "f": f, "p": p}, notes)
 
 
-def _sums(fit: Fit, names: list[str]) -> Array:
-    """Of the weights, and of the products of these terms and the target."""
+def _signature(fit: Fit, names: list[str]) -> Array:
+    """Of its rows, by these terms and the target."""
     labels = (
         *(fit.terms.labels[fit.terms.names.index(name)] for name in names),
         fit.terms.labels[-1],
     )
-    scatter = Scatter(fit.scatter.moments, labels, intercept=True)
-    spreads = np.sqrt(scatter.diagonal)
-    with np.errstate(all="ignore"):
-        correlations = (
-            np.nan_to_num(scatter.matrix.high[-1] / spreads / spreads[-1]) * scatter.varies
-        )
-    weight = scatter.units.data_weights(scatter.weight)
-    sizes = scatter.units.data_columns(scatter.spread)
-    mean = scatter.units.data_target(scatter.mean.high[-1])
-    return np.array([weight, abs(mean) + sizes[-1], *sizes, *(2 + correlations)])
+    return Scatter(fit.scatter.moments, labels, intercept=True).signature()
 
 
 def _check_nested(small: Fit, large: Fit) -> None:
@@ -140,7 +132,7 @@ def _check_nested(small: Fit, large: Fit) -> None:
         any(d.learners or d.blueprint.centres for d in designs) or not small.design.allows_missing
     )
     shared = [] if varying else [name for name in small.terms.names if name in large.terms.names]
-    ours, theirs = (_sums(fit, shared) for fit in (small, large))
+    ours, theirs = (_signature(fit, shared) for fit in (small, large))
     compared = slice(None) if designs[0].offsets == designs[1].offsets else slice(1)
     is_alike = np.allclose(ours[compared], theirs[compared], rtol=1e-7, atol=0)
     if small.scatter.rows != large.scatter.rows or not is_alike:
@@ -150,6 +142,12 @@ def _check_nested(small: Fit, large: Fit) -> None:
             "large.refit(formula), which keeps the same rows."
         )
     extra = [name for name in designs[0].inputs if name not in designs[1].inputs]
+    for offset in set(designs[0].offsets) ^ set(designs[1].offsets):
+        if offset.title() not in large.terms.names:
+            raise InputError(
+                f"These models are not nested, since only one has the offset {offset.title()}. "
+                "Compare their aic or bic."
+            )
     if extra or small.statistics.rss < large.statistics.rss * (1 - 1e-9):
         cause = f"only the smaller uses {quoted(extra[0])}" if extra else "the smaller fits better"
         raise InputError(f"These models are not nested, since {cause}. Compare their aic or bic.")
@@ -176,7 +174,7 @@ def nested_table(fits: Sequence[Fit]) -> Table:
     df_resid = np.array([fit.scatter.df_resid for fit in fits])
     rss = np.array([fit.statistics.rss for fit in fits])
     df = -np.diff(df_resid, prepend=math.nan)
-    noise = largest.scatter.units.data_squares(largest.noise_variance)
+    noise = 1.0 if largest.has_known_sd else largest.sigma**2
     f = (
         -np.diff(rss, prepend=math.nan)
         / np.where(df == 0, np.nan, df)

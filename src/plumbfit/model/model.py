@@ -262,7 +262,7 @@ class Model:
         own = 1.0 if lacks_bounds else weights_of_readings(self._fit, weights, sd, len(readings))
         results = inverted(self._fit, readings, level, own, has_bounds=not lacks_bounds)
         if lacks_bounds:
-            warn(lacks_bounds)
+            warn("This model has no prediction intervals, so the bounds of x are NaN.")
         x, lower, upper = results if np.ndim(y) else results[:, 0].tolist()
         return x, lower, upper
 

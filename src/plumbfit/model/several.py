@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from plumbfit.checks import checked_count, checked_flag
+from plumbfit.checks import checked_flag, checked_number
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
 from plumbfit.model.analysis import nested_table
@@ -32,5 +32,5 @@ def compare(*models: Model | Mapping[str, Model], stars: bool = False, digits: i
 
     `stars` marks p below 0.1, 0.05 and 0.01. `digits` are significant ones.
     """
-    digits = min(checked_count(digits, "digits"), 17)
+    digits = int(checked_number(digits, "digits", least=1, most=17))
     return side_by_side(_named_fits(models), checked_flag(stars, "stars"), digits)

@@ -141,6 +141,9 @@ class ScatterOperator:
     def rss(self, parameters: Extended) -> float:
         return float(self.squares(parameters[None, :])[0])
 
+    def data_rss(self, parameters: Extended) -> float:
+        return float(self.units.data_squares(self.rss(parameters)))
+
     def cost(self, squares: Array | float) -> Array:
         """Sums of squares as weighted mean squared errors, in the data's units."""
         cost: Array = self.units.data_target(self.units.data_target(squares / self.weight))

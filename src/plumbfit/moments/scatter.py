@@ -170,6 +170,22 @@ class Scatter(ScatterOperator):
         spreads: Array = self.units.data_terms(self.spread[:-1])
         return spreads
 
+    def data_means(self) -> Array:
+        """Of the terms and then the target."""
+        means: Array = self.units.data_columns(self.mean.high)
+        return means
+
+    def signature(self) -> Array:
+        """Positive numbers that other rows, or other weights, are most unlikely to give."""
+        lengths = np.sqrt(self.diagonal)
+        with np.errstate(all="ignore"):
+            correlations = np.nan_to_num(self.matrix.high[-1] / lengths / lengths[-1]) * self.varies
+        spreads = self.units.data_columns(self.spread)
+        weight = self.units.data_weights(self.weight)
+        return np.array(
+            [weight, abs(self.data_means()[-1]) + spreads[-1], *spreads, *(2 + correlations)]
+        )
+
     def singular_values(self) -> Array:
         """Of the weighted terms, in the data's units."""
         factor = self.factor

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from plumbfit.design.restrictions import in_any_order
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
 from plumbfit.report.table import Table
@@ -48,10 +49,18 @@ def side_by_side(fits: Mapping[str, Fit], stars: bool, digits: int) -> Table:
     if "term" in fits:
         raise InputError('A model cannot be called "term", which heads the first column.')
     cells = {name: _cells(fit, stars, digits) for name, fit in fits.items()}
+    spellings: dict[tuple[str, ...], str] = {}
+    for name, own in cells.items():
+        shared = {spellings.setdefault(in_any_order(term), term): own[term] for term in own}
+        cells[name] = shared if len(shared) == len(own) else own
     terms = list(dict.fromkeys(term for own in cells.values() for term in own))
     terms.sort(key=lambda term: term != "Intercept")
     footer = {
         "Target": [fit.design.target_name for fit in fits.values()],
+        "Offset": [
+            " + ".join(each.title() for each in getattr(fit.design, "offsets", ()))
+            for fit in fits.values()
+        ],
         "n": [f"{fit.scatter.rows:,}" for fit in fits.values()],
         "R²": [
             number(fit.statistics.r_squared, ".3f") + " (uncentred)" * (not fit.statistics.centred)
@@ -60,6 +69,8 @@ def side_by_side(fits: Mapping[str, Fit], stars: bool, digits: int) -> Table:
         "Errors": list(map(_errors, fits.values())),
         "Method": list(map(_method, fits.values())),
     }
+    if not any(footer["Offset"]):
+        del footer["Offset"]
     if set(footer["Method"]) == {"least squares"}:
         del footer["Method"]
     columns = {"term": [*(cell for term in terms for cell in (term, "")), *footer]}

@@ -64,9 +64,12 @@ def _lines(given: Any, name: str) -> tuple[range, ...]:
     return tuple(spans)
 
 
-def skipping(line: int) -> str:
-    """The remedy for a line that is in the way."""
-    return f'To leave that line out, add skip="{line}-{line}" (--skip {line}-{line}).'
+def skipping(line: int, last: int = 0) -> str:
+    """The remedy for lines that are in the way."""
+    span = f"{line}-{last or line}"
+    return (
+        f'To leave {"them" if last > line else "that line"} out, add skip="{span}" (--skip {span}).'
+    )
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,11 @@ class Reading:
         "N",
         check=_lines,
         only_for="text files and workbooks",
+    ).field()
+    comments: bool | None = Keyword(
+        "Whether a row that starts with # or % is a comment, if the file does not show it.",
+        check=checked_flag,
+        only_for="text files, such as .csv files",
     ).field()
     totals: bool | None = Keyword(
         "Whether to look for rows of totals. On by default.",

@@ -15,15 +15,13 @@ from plumbfit.design.formula.expressions import (
 )
 from plumbfit.design.formula.hints import function_hint
 from plumbfit.design.formula.tokens import Tokens
-from plumbfit.native.extended import Extended
-from plumbfit.sources.cells.calendar import ISO_DATE, LEVELS_OF_PART, NANOSECONDS_PER_DAY
+from plumbfit.sources.cells.calendar import ISO_DATE, LEVELS_OF_PART
 from plumbfit.sources.names import tidy
 from plumbfit.words import listed, quoted
 
 _CALLS = "I", *FUNCTIONS, *SCALINGS, *(f"{m}.{name}" for m in ("np", "numpy") for name in FUNCTIONS)
 _OF_TERMS = "poly", "offset", "factor", *SPLINES
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
 
 class Arithmetic(Tokens):
@@ -78,13 +76,10 @@ class Arithmetic(Tokens):
         if not ISO_DATE.fullmatch(text):
             return Expression("text", (text,))
         try:
-            moment = datetime.datetime.fromisoformat(text)
+            datetime.datetime.fromisoformat(text)
         except ValueError:
             raise self.error(f"{quoted(text)} is not a date.") from None
-        since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH
-        microseconds = since // datetime.timedelta(microseconds=1)
-        days = Extended.of(microseconds) / (NANOSECONDS_PER_DAY / 1000)
-        return Expression("date", (text, tuple(days.parts.tolist())))
+        return Expression("date", (text,))
 
     def _comparison(self, operation: str, left: Expression, right: Expression) -> Expression:
         if left.operation in ("text", "date"):
@@ -158,6 +153,8 @@ def _unknown_function(name: str) -> str:
     problem = f"{quoted(name)} is not a function that can be used there."
     if hint := function_hint(name):
         return f"{problem} {hint}"
+    if name == "offset":
+        return f"{problem} An offset is added to the terms, as in y ~ x + offset(z)."
     if name in ("C", *_OF_TERMS):
         return f"{problem} It makes terms of its own, so it cannot go inside another function."
     nearest = get_close_matches(name[:40], [*known, *_OF_TERMS], n=1)

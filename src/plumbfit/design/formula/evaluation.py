@@ -77,7 +77,7 @@ class Scope:
         if operation in _ARITHMETIC:
             return _ARITHMETIC[operation](*values)
         if operation in COMPARISONS:
-            return _compared(operation, *values)
+            return _compared(operation, *self._at_one_precision(operands, values))
         if expression.is_condition:
             return _logical(operation, *values)
         if operation in SCALINGS:
@@ -86,6 +86,14 @@ class Scope:
         floats = list(map(rounded, values))
         return np.power(*floats) if operation == "^" else FUNCTIONS[operation](*floats)
 
+    def _at_one_precision(self, operands: tuple[Expression, ...], values: list[Any]) -> list[Any]:
+        """A float32 column's 0.1 equals the number 0.1."""
+        names = [operand.name for operand in operands if operand.name is not None]
+        if not any(getattr(self.numbers[name], "dtype", None) == np.float32 for name in names):
+            return values
+        pairs = zip(operands, values, strict=True)
+        return [own if each.columns() else np.float32(rounded(own)) for each, own in pairs]
+
     def _leaf(self, expression: Expression) -> Any:
         value = expression.operands[-1]
         if expression.operation == "column":
@@ -93,8 +101,6 @@ class Scope:
             return column if isinstance(column, Extended) else column.astype(np.float64, copy=False)
         if expression.operation == "constant":
             return np.float64(CONSTANTS[value])
-        if expression.operation == "date":
-            return Extended(np.array(value)) if value[1] else np.float64(value[0])
         return np.float64(value) if float(value) == value else Extended.of(value)
 
     def _basis(self, spline: Expression) -> Array:

@@ -47,8 +47,8 @@ class SplineSettings(NamedTuple):
 class Expression(NamedTuple):
     """An operator or a function's name, with its operands.
 
-    Leaves have depth 0: a "column", a "number", a "constant", a "text", a "date" (as text and in
-    days) or a spline's "settings". A "basis" is one column of a spline, numbered from 1.
+    Leaves have depth 0: a "column", a "number", a "constant", a "text", a "date"
+    or a spline's "settings". A "basis" is one column of a spline, numbered from 1.
     """
 
     operation: str
@@ -82,7 +82,7 @@ class Expression(NamedTuple):
     def is_derived(self) -> bool:
         """Whether it needs more of a column than its numbers: its labels, or its calendar."""
         return self.operation in DATE_PARTS or (
-            self.operation in ("==", "!=") and self.operands[1].operation == "text"
+            self.operation in COMPARISONS and self.operands[1].operation in ("text", "date")
         )
 
     def walk(self) -> Iterator[Expression]:

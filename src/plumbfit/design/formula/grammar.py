@@ -32,6 +32,7 @@ class Formula(NamedTuple):
     has_dot: bool
     offsets: tuple[Expression, ...]
     families: dict[Factor, "Family"]  # of the factors that were written as one
+    absent: tuple[Term, ...]  # that it removes, though they were not there
 
 
 class Family(NamedTuple):
@@ -72,6 +73,7 @@ def _keyed(terms: Iterable[Term]) -> Terms:
 class _Parser:
     def __init__(self, text: str, dot: Sequence[str], constants: Sequence[str]) -> None:
         self._tokens = Arithmetic(text, constants)
+        self._absent: list[Term] = []
         self._offsets: list[Expression] = []
         self._families: dict[Factor, Family] = {}
         self._dot = dot
@@ -102,6 +104,7 @@ class _Parser:
             self._has_dot,
             tuple(self._offsets),
             self._families,
+            tuple(self._absent),
         )
 
     def _spend(self, steps: int) -> None:
@@ -129,7 +132,7 @@ class _Parser:
                     if sign == "+":
                         terms.setdefault(key, term)
                     else:
-                        terms.pop(key, None)
+                        self._absent += [term] * (terms.pop(key, None) is None)
                 limits.check_terms(len(terms))
             sign = tokens.accept("+", "-") or ""
         return terms

@@ -59,6 +59,8 @@ def draw_cost(fit: Fit, ax: Any, label: str | None = None) -> Any:
         ax.set_yscale("log")
     if history.steps[-1] > 200:
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    elif ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", integer=True)
     ax.set_xlim(0, 1.05 * max(line.get_xdata()[-1] for line in ax.lines) or 1)
     return finish(ax, "Cost against step", "step", "cost (mean squared error)")
 

@@ -16,7 +16,7 @@ from plumbfit.report.plots import residuals
 from plumbfit.report.plots.animation import animation
 from plumbfit.report.plots.descent import draw_cost, draw_path, history_of
 from plumbfit.report.plots.estimates import draw_coefficients, draw_cross_validation
-from plumbfit.report.plots.partial import Component, draw_partial
+from plumbfit.report.plots.partial import component_of, draw_partial
 from plumbfit.report.plots.rows import draw_fit
 from plumbfit.report.plots.views import VIEWS, View, Views
 from plumbfit.sources.batch import Source
@@ -45,7 +45,7 @@ WIDE_SIZE = 2 * PANEL_SIZE[0], PANEL_SIZE[1]
 def _view_for(fit: Fit, kind: str, options: dict[str, Any]) -> dict[str, View]:
     """A partial plot's `term` becomes its `component`, among the options."""
     if kind == "partial":
-        options["component"] = Component(fit, options.pop("term", None))
+        options["component"] = component_of(fit, options.pop("term", None))
         return {kind: options["component"]}
     if kind == "animation":
         history_of(fit)

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from plumbfit.design.formula.expressions import Category, Expression, Factor
 from plumbfit.design.nesting import as_table_design
 from plumbfit.design.restrictions import squeezed
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.predictor import Predictor
 from plumbfit.engine.revisiting import Examined
 from plumbfit.errors import InputError
-from plumbfit.moments.working import WorkingRows
+from plumbfit.inference.contribution import Contribution
+from plumbfit.moments.block import Block
 from plumbfit.native.compiled import Array
 from plumbfit.report.plots.cloud import Cloud, draw_cloud
 from plumbfit.report.plots.style import ORANGE, finish, literal, shortened
@@ -19,98 +21,125 @@ from plumbfit.sources.columns import DURATION, Numbers, Text
 from plumbfit.words import listed, quoted
 
 _JITTER = 0.5
-_GOLDEN = 0.6180339887
+_GOLDEN = 0.6180339887  # whose multiples spread evenly, with no random numbers
+_MOST_TICKS = 24
 
 
 class Component:
-    """All the terms of one column, of one category, or one other term.
+    """A term of one column, drawn against its own value. It is a `View`."""
 
-    Called on rows, it gives their part of the fit plus their residuals.
-    """
-
-    def __init__(self, fit: Fit, term: str | None) -> None:
-        if not fit.has_moments:
-            raise InputError("A wide sparse fit does not keep the means of its terms.")
-        design = as_table_design(fit.design)
-        written = fit.design.written_terms()
-        factors = {t.name: {f for p in t.pieces for f in design.pieces[p].factors} for t in written}
-        inputs = {name: {c for f in own for c in f.columns()} for name, own in factors.items()}
-        asked = written[0].name if term is None and len(written) == 1 else squeezed(str(term))
-        named = [t.name for t in written if squeezed(asked) in map(squeezed, (t.name, t.source))]
-        named = named or [
-            name for name, own in inputs.items() if set(map(squeezed, own)) == {asked}
-        ]
-        if not named:
-            raise InputError(f"A partial plot needs term=, one of {listed(factors, 20)}.")
-        self.title = named[0]
-        self.category = next((c for c in design.categories if factors[self.title] == {c}), None)
-        self.column = None
-        plain = [name for name, own in factors.items() if all(map(_is_numeric, own))]
-        if fit.design.allows_missing and self.title in plain and len(inputs[self.title]) == 1:
-            [self.column] = inputs[self.title]
-            named = [name for name in plain if inputs[name] == {self.column}]
-            self.title = self.column
-        else:
-            named = named[:1]
+    def __init__(self, fit: Fit, title: str, terms: list[str]) -> None:
         groups = fit.groups(fit.terms.labels[:-1])
-        self.places = [at for group in groups if group.name in named for at in group.columns]
-        if len(self.places) != 1 and not self.column and not self.category:
-            raise InputError(
-                f"{quoted(self.title)} has several columns and inputs, so no one axis."
-            )
-        self.levels = (
-            fit.tally.counts.levels[self.category.name].ordered(self.category)
-            if self.category
-            else []
+        self.title = title
+        places = [at for group in groups if group.name in terms for at in group.columns]
+        self.labels = tuple(fit.terms.labels[at] for at in places)
+        self.contribution = Contribution(
+            fit.scatter, fit.solution.parameters, Predictor(fit).index, places
         )
-        self.rows = WorkingRows(fit.scatter, Predictor(fit).index)
-        self.units = fit.scatter.units
-        self.means = fit.scatter.mean.high
-        self.shares = np.zeros(len(self.means))
-        self.shares[self.places] = fit.scatter.slopes(fit.solution.parameters).high[self.places]
+        self._design = as_table_design(fit.design)
 
     def __call__(self, rows: Examined) -> Cloud | None:
-        block, _, _, values = rows.encoded
-        part = self.units.data_target(self.rows.mixture(block, self.shares, self.means[-1]))
-        if self.column:
-            across = values.numbers[self.column].values.astype(np.float64)
-        elif self.category:
-            labels = values.labels[self.category.name]
-            places = {label.lower(): at for at, label in enumerate(self.levels)} | {
-                label: at for at, label in enumerate(self.levels)
-            }
-            across = np.array([places.get(x, places.get(x.lower(), -1)) for x in labels.labels])[
-                labels.codes
-            ]
-            across = across + _JITTER * (np.arange(block.rows) * _GOLDEN % 1 - 0.5)
-        else:
-            own = np.zeros(len(self.means))
-            own[self.places] = 1.0
-            across = self.rows.mixture(block, own, self.means[self.places[0]]) * self.scale()
-        return Cloud.of(across, part + rows.residuals)
+        part = self.contribution.on_rows(rows.encoded.block)
+        return Cloud.of(self._across(rows), part + rows.residuals)
 
-    def scale(self) -> float:
-        """From the working units of its one column to the data's."""
-        return float(self.units.data_columns(1.0)[self.places[0]])
+    def _across(self, rows: Examined) -> Array:
+        return self.contribution.first_term(rows.encoded.block)
+
+    def along(self, cloud: Cloud) -> tuple[Array, Block]:
+        """(a grid, its terms there)."""
+        grid = np.linspace(cloud.x.least, cloud.x.most, 200)
+        return grid, Block(len(grid), [grid], self.labels, (0.0,))
+
+    def draw(self, ax: Any, grid: Array, curve: Array, margin: Array, labels: list[Any]) -> None:
+        ax.plot(grid, curve, color=ORANGE, linewidth=2, label=labels[0])
+        style = {"color": ORANGE, "alpha": 0.25, "linewidth": 0}
+        ax.fill_between(grid, curve - margin, curve + margin, label=labels[1], **style)
 
 
-def _is_numeric(factor: Any) -> bool:
-    return hasattr(factor, "walk") and not any(part.is_derived for part in factor.walk())
+class _OfColumn(Component):
+    """All the terms that are made of one numeric column, which is its title."""
+
+    def _across(self, rows: Examined) -> Array:
+        return rows.encoded.values.numbers[self.title].values.astype(np.float64)
+
+    def along(self, cloud: Cloud) -> tuple[Array, Block]:
+        grid = np.linspace(cloud.x.least, cloud.x.most, 200)
+        values = self._design.stand_ins(len(grid))
+        values.numbers[self.title] = Numbers(grid)
+        return grid, self._design.block(values, False, None)
+
+    def draw(self, ax: Any, grid: Array, curve: Array, margin: Array, labels: list[Any]) -> None:
+        super().draw(ax, grid, curve, margin, labels)
+        blueprint = self._design.blueprint
+        if blueprint.kinds[self.title] == "time" and blueprint.units.get(self.title) != DURATION:
+            ax.xaxis_date()
+            ax.tick_params(axis="x", labelrotation=30)
 
 
-def _centred_terms(fit: Fit, component: Component, grid: Array) -> Array:
-    """(its columns, grid), in working units. The other inputs get stand-in values."""
-    if not component.column and not component.category:
-        return np.array([grid / component.scale() - component.means[component.places]])
-    design = as_table_design(fit.design)
-    values = design.stand_ins(len(grid))
-    if component.category:
-        values.labels[component.category.name] = Text(grid.astype(np.int64), component.levels)
-    elif component.column:
-        values.numbers[component.column] = Numbers(grid)
-    with np.errstate(all="ignore"):
-        centred: Array = component.rows.centred(design.block(values, False, None))[component.places]
-    return centred
+class _OfCategory(Component):
+    def __init__(self, fit: Fit, category: Category) -> None:
+        super().__init__(fit, category.name, [category.name])
+        self._levels = fit.tally.counts.levels[category.name].ordered(category)
+
+    def _across(self, rows: Examined) -> Array:
+        column = rows.encoded.values.labels[self.title]
+        places = {level: at for at, level in enumerate(self._levels)}
+        in_any_case = {level.lower(): at for level, at in places.items()}  # for true and TRUE
+        own = [places.get(label, in_any_case.get(label.lower(), -1)) for label in column.labels]
+        jitter = _JITTER * (np.arange(len(column.codes)) * _GOLDEN % 1 - 0.5)
+        across: Array = np.array(own)[column.codes] + jitter
+        return across
+
+    def along(self, cloud: Cloud) -> tuple[Array, Block]:
+        grid = np.arange(len(self._levels))
+        values = self._design.stand_ins(len(grid))
+        values.labels[self.title] = Text(grid, self._levels)
+        return grid, self._design.block(values, False, None)
+
+    def draw(self, ax: Any, grid: Array, curve: Array, margin: Array, labels: list[Any]) -> None:
+        ax.vlines(grid, curve - margin, curve + margin, color=ORANGE, linewidth=2, label=labels[1])
+        ax.plot(grid, curve, "_", color=ORANGE, markersize=18, markeredgewidth=2, label=labels[0])
+        every = -(-len(grid) // _MOST_TICKS)
+        names = list(map(shortened, self._levels[::every]))
+        ax.set_xticks(grid[::every], names, rotation=45 * (len(grid) > 7))
+        for text in ax.get_xticklabels():
+            literal(text)
+
+
+def _only_column(factors: set[Factor]) -> str | None:
+    """The one numeric column that these are made of, if there is just one."""
+    expressions = [factor for factor in factors if isinstance(factor, Expression)]
+    is_derived = any(part.is_derived for each in expressions for part in each.walk())
+    columns = {name for each in expressions for name in each.columns()}
+    is_plain = len(expressions) == len(factors) and not is_derived
+    return columns.pop() if is_plain and len(columns) == 1 else None
+
+
+def component_of(fit: Fit, asked: str | None) -> Component:
+    """By the name of a formula term, or of a column."""
+    if not fit.has_moments:
+        raise InputError("A wide sparse fit does not keep the means of its terms.")
+    pieces = as_table_design(fit.design).pieces
+    terms = fit.design.written_terms()
+    factors = {term.name: {f for at in term.pieces for f in pieces[at].factors} for term in terms}
+    columns = {name: _only_column(own) for name, own in factors.items()}
+    spellings = {column: name for name, column in columns.items() if column}
+    spellings |= {spelling: term.name for term in terms for spelling in (term.source, term.name)}
+    if asked is None and len(terms) == 1:
+        asked = terms[0].name
+    name = next(
+        (own for key, own in spellings.items() if squeezed(key) == squeezed(str(asked))), None
+    )
+    if name is None:
+        raise InputError(f"A partial plot needs term=, one of {listed(factors, 20)}.")
+    if (column := columns[name]) and fit.design.allows_missing:
+        return _OfColumn(fit, column, [other for other in columns if columns[other] == column])
+    if len(factors[name]) == 1 and isinstance(category := min(factors[name]), Category):
+        return _OfCategory(fit, category)
+    component = Component(fit, name, [name])
+    if len(component.labels) != 1:
+        raise InputError(f"{quoted(name)} has several columns and inputs, so it has no one axis.")
+    return component
 
 
 def draw_partial(
@@ -124,44 +153,9 @@ def draw_partial(
 ) -> Any:
     cloud = views.of["partial"]
     draw_cloud(ax, cloud)
-    scatter, statistics = fit.scatter, fit.statistics
-    grid = np.linspace(cloud.x.least, cloud.x.most, 200)
-    grid = np.arange(len(component.levels), dtype=float) if component.category else grid
-    centred = _centred_terms(fit, component, grid)
-    curve = scatter.units.data_target(
-        component.means[-1] + component.shares[component.places] @ centred
-    )
-    margin = curve * np.nan
-    if statistics.errors and not statistics.perfect:
-        whitened = scatter.factor.whitener()[:, component.places] @ centred
-        whitened = np.vstack(
-            [np.full((int(scatter.intercept), len(grid)), scatter.weight**-0.5), whitened]
-        )
-        spread = np.sqrt(statistics.errors.variances(whitened, statistics.residual_variance))
-        margin = scatter.units.data_target(spread) * statistics.critical_value(level)
+    grid, block = component.along(cloud)
+    curve, margin = component.contribution.curve(fit.statistics, block, level)
     band = f"{100 * level:g}% for the mean" if np.isfinite(margin).any() else None
-    if component.category:
-        ax.vlines(grid, curve - margin, curve + margin, color=ORANGE, linewidth=2, label=band)
-        ax.plot(grid, curve, "_", color=ORANGE, markersize=18, markeredgewidth=2, label=label)
-        every = -(-len(grid) // 24)
-        ax.set_xticks(
-            grid[::every], map(shortened, component.levels[::every]), rotation=45 * (len(grid) > 7)
-        )
-        for text in ax.get_xticklabels():
-            literal(text)
-    else:
-        ax.plot(grid, curve, color=ORANGE, linewidth=2, label=label)
-        ax.fill_between(
-            grid, curve - margin, curve + margin, color=ORANGE, alpha=0.25, linewidth=0, label=band
-        )
-    blueprint = as_table_design(fit.design).blueprint
-    if (
-        blueprint.kinds.get(component.column or "") == "time"
-        and blueprint.units.get(component.title) != DURATION
-    ):
-        ax.xaxis_date()
-        ax.tick_params(axis="x", labelrotation=30)
-    held = "their means" if scatter.intercept else "zero"
-    return finish(
-        ax, f"With the other terms held at {held}", component.title, fit.design.target_name
-    )
+    component.draw(ax, grid, curve, margin, [label, band])
+    title = f"With the other terms held at {'their means' if fit.design.intercept else 'zero'}"
+    return finish(ax, title, component.title, fit.design.target_name)

@@ -17,6 +17,12 @@ def _predicted(fit: Fit) -> str:
     return f"predicted {fit.design.target_name}"
 
 
+def _scaled(fit: Fit) -> str:
+    return (
+        "standardized residual" if fit.statistics.has_likelihood else "residual / root mean square"
+    )
+
+
 def draw_residuals(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
     draw_cloud(ax, views.of["residuals"])
     ax.axhline(0, color=ORANGE, linewidth=1.5, label=label)
@@ -44,7 +50,7 @@ def draw_qq(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
     low, high = values_at(keys, reached, census.shift, np.array([rows // 4, rows - 1 - rows // 4]))
     line = (low + high) / 2 + expected[[0, -1]] * (high - low) / (2 * ndtri(0.75))
     ax.plot(expected[[0, -1]], line, color=ORANGE, linewidth=1.5, label=label)
-    return finish(ax, "Normal Q-Q", "quantile of the normal law", "standardized residual")
+    return finish(ax, "Normal Q-Q", "quantile of the normal law", _scaled(fit))
 
 
 def draw_scale(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
@@ -52,7 +58,7 @@ def draw_scale(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any
     draw_cloud(ax, cloud)
     ax.axhline(_MEAN_ROOT_OF_NORMAL, color=GREY, linewidth=1, linestyle="--", label="equal noise")
     ax.plot(*cloud.local_means(), color=ORANGE, linewidth=1.5, label=label or "local mean")
-    return finish(ax, "Size of the residuals", _predicted(fit), "√|standardized residual|")
+    return finish(ax, "Size of the residuals", _predicted(fit), f"√|{_scaled(fit)}|")
 
 
 def draw_leverage(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
@@ -62,11 +68,17 @@ def draw_leverage(fit: Fit, views: Views, ax: Any, label: str | None = None) -> 
     limits = {"xlim": (0, 1.05 * cloud.x.most or 1), "ylim": ax.get_ylim()}
     leverage = np.linspace(0, min(limits["xlim"][1], 1), 200)[1:]
     parameters = fit.scatter.rows - fit.scatter.df_resid
+    title = "Residuals against leverage"
+    # The contours are labelled in the margin, since a legend could cover the row that matters.
     for distance, dashes in (0.5, ":"), (1, "--"):
         residual = np.sqrt(distance * parameters * (1 - leverage) / leverage)
         if residual.min() < max(map(abs, limits["ylim"])):
             style = {"color": ORANGE, "linewidth": 1.2, "linestyle": dashes}
-            ax.plot(leverage, residual, label=f"Cook's distance {distance}", **style)
-            ax.plot(leverage, -residual, **style)
+            for side in residual, -residual:
+                ax.plot(leverage, side, **style)
+                ax.annotate(
+                    f" {distance}", (leverage[-1] * (1 - 1e-9), side[-1]), color=ORANGE, va="center"
+                )
+            title = "Residuals against leverage, with Cook's distance"
     ax.set(**limits)
-    return finish(ax, "Residuals against leverage", "leverage", "standardized residual")
+    return finish(ax, title, "leverage", "standardized residual")

@@ -92,7 +92,7 @@ def _form(match: re.Match[str], is_stated: bool) -> Form | None:
     elif short_year:
         problem = (
             "a date whose year has only two digits. Say how it is written, as in "
-            'date_format="%d/%m/%y" (--date-format).'
+            'date_format="%d/%m/%y" for 31/01/24, or "%d-%b-%y" for 31-Jan-24 (--date-format).'
         )
     sign = -1 if "sign" in parts else 1
     zone_sign = -1 if parts.get("zone_sign") == "-" else 1
@@ -115,6 +115,6 @@ def form_of(shape: str, date_format: str | None = None) -> Form | None:
         return Form(
             {"year": range(0)},
             problem="a date whose time of day or time zone is not understood. Say how it is "
-            'written, as in date_format="%d/%m/%Y %H:%M EST" (--date-format).',
+            'written, as in date_format="%Y-%m-%d %H:%M EST" for 2024-01-31 09:30 EST.',
         )
     return None

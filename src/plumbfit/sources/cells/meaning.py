@@ -28,6 +28,7 @@ _JUST_A_NUMBER = re.compile(
 )  # the second, from cell_text
 _CODE = re.compile(r"0\d+|\(.*\)")
 _LIKE_A_VALUE = re.compile(r"\d|^[+-]?(inf|infinity|nan)$", re.I | re.M)
+_SPAN_OF_YEARS = re.compile(r"(\d{4})[-/](\d\d)", re.A)
 _FEW_LABELS = 12
 
 
@@ -88,6 +89,9 @@ def kind_of(counts: Mapping[str, int], in_sheet: bool, reading: Reading) -> Kind
         numeric = groups.shapes.per_row(bare, False)
     if are_most(numeric) or numeric.sum() > max(len(counts) / 2, 4):
         return "number"
+    spans = list(filter(None, map(_SPAN_OF_YEARS.fullmatch, counts)))
+    if len(spans) == len(counts) > 1 and all((int(s[1]) + 1) % 100 == int(s[2]) for s in spans):
+        return "category"  # fiscal years such as 2001-02, rather than months
     return "time" if are_most(column.instants.look_like_times()) else "category"
 
 
@@ -133,6 +137,14 @@ def _time_label(days: Fraction) -> str:
     if nanoseconds % 1000:
         return str(np.datetime64(nanoseconds, "ns"))
     return str(np.datetime_as_string(np.datetime64(nanoseconds // 1000, "us"), unit="auto"))
+
+
+def missing_cells(batch: Batch, name: str) -> Array:
+    """Of a column of any kind."""
+    column = batch.column(name)
+    if isinstance(column, Text):
+        return read_labels(batch, name).missing()
+    return read_numbers(batch, name, "time" if column.is_time else "number").missing()
 
 
 def read_numbers_or_times(batch: Batch, name: str) -> Numbers:

@@ -82,16 +82,30 @@ class Body:
         for at, (row, part) in enumerate(self._waiting):
             if part is Part.HEADER and titled:
                 return at
+            if part is Part.COMMENT and set_apart and self._is_commented_header(row):
+                return at
             if part is Part.DOUBTFUL:
                 is_parted = (set_apart or titled) and row.has_width(self._width)
                 if (is_parted or row.extent in widths) and self._could_be_header(row):
-                    return at
+                    return at - (at > 0 and self._waiting[at - 1][1] is Part.HEADER)  # other units
                 titled = titled or self._layout.is_remark(row, set_apart)
             titled = titled or (part is Part.COMMENT and set_apart and bool(row.mark))
             set_apart = set_apart or part is Part.BLANK
         return None
 
+    def _is_commented_header(self, row: Row) -> bool:
+        header = self._layout.header
+        is_alike = header is not None and (header.mark, header.extent) == (row.mark, row.extent)
+        return (
+            is_alike
+            and bool(row.mark)
+            and not row.has_values()
+            and not reads_as_prose(row.cells[1:])
+        )
+
     def _could_be_header(self, row: Row) -> bool:
+        if self._layout.heads_by_number(row):
+            return True
         names = [cell for cell in row.cells if cell]
         has_words = "word" in self._layout.looks_under_values(row.cells)
         is_distinct = len(set(names)) == len(names) > 1
@@ -135,6 +149,8 @@ class Body:
         if row.has_width(self._width) or self._layout.flag_of(row):
             return row
         count = len(row.cells)
+        if self._layout.is_short_of_labels(row):
+            return replace(row, cells=row.cells + [""] * (self._width - count))
         hint = "Is a value missing, or the file cut short?"
         if count > self._width:
             count = row.extent
@@ -150,6 +166,12 @@ class Body:
     def _set_aside(self, row: Row, part: Part) -> None:
         if part is Part.BLANK:
             return
+        if part is Part.COMMENT and self._layout.may_be_a_label(row):
+            raise InputError(
+                f"Line {row.line:,} of {self._table} starts with {quoted(row.cells[0])}, which "
+                "could be a label or a comment. Say comments=False (--no-comments) if such rows "
+                "are data, or comments=True (--comments) if they are not."
+            )
         what = {Part.DOUBTFUL: "footer line", Part.COMMENT: "comment"}.get(part, "repeated heading")
         lines = self._aside.setdefault(what, _Lines(row))
         lines.count += 1
@@ -158,6 +180,8 @@ class Body:
         elif part is Part.DOUBTFUL:
             values = sum(map(is_value, row.cells))
             lines.hold_values |= values > 1 and 2 * values > row.filled
+            # Predictions are matched to rows by position, so a full line must not go unremarked.
+            lines.hold_values |= self._layout.reading.for_prediction and row.filled == self._width
 
     def notes(self) -> Iterator[Note]:
         """They warn if what was set aside looks like data."""

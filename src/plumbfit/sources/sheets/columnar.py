@@ -20,6 +20,7 @@ from plumbfit.sources.sheets.layout import Layout
 from plumbfit.sources.sheets.rows import COMMENT_MARKS, VALUES, is_value
 from plumbfit.sources.sheets.totals import has_totals_word
 
+_YEARS_AFTER_A_GAP = re.compile(rb"\n\r?\n[^\n]*\b(?:19|20)\d\d\W{1,20}(?:19|20)\d\d\b")
 _EMPTY_ROW = re.compile(rb'[\r\n](?![\r\n])[ \t,;|"]+[\r\n]')
 
 
@@ -112,6 +113,9 @@ class ColumnParser:
             return None
         is_one_per_line = table.num_rows == count_lines(data)
         if quotes and not is_one_per_line and not _quotes_enclose_cells(text, delimiter):
+            return None
+        has_gaps = not is_one_per_line and (b"\n\n" in data or b"\n\r\n" in data)
+        if (has_gaps or data[:1] in b"\r\n") and _YEARS_AFTER_A_GAP.search(b"\n" + data):
             return None
         raw = {
             name: self._column(table.column(str(at)), at, types[name])

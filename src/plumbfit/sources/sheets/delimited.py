@@ -45,7 +45,7 @@ _NEVER_IN_TEXT = re.compile(rb"[\x01-\x08\x0e-\x19]")
 
 
 class DelimitedFile(Sheet):
-    options = frozenset({"columns", "encoding", "skip", "totals"})
+    options = frozenset({"columns", "comments", "encoding", "skip", "totals"})
 
     def __init__(
         self,

@@ -147,12 +147,18 @@ class _Search:
     def _starts_body(self, layout: Layout, row: Row) -> bool:
         """Anything that could be an observation does. Units and formats do not."""
         part = layout.part_of(row)
+        if part is Part.COMMENT and row.has_width(len(layout.names)):
+            return bool(layout.header) and layout.is_damaged_observation(row)
         if part not in (Part.OBSERVATION, Part.DOUBTFUL):
             return False
+        if layout.heads_by_number(row) and row.cells[layout.value_columns[0]].startswith("("):
+            return False
+        if layout.is_damaged_observation(row):
+            return True
         if not layout.value_columns or row.fault:
             return True
         if not row.has_width(len(layout.names)):
-            return layout.is_damaged_observation(row)
+            return False
         looks = dict(zip(layout.value_columns, layout.looks_under_values(row.cells), strict=True))
         absent = markers(self._reading.missing)
         labels = [at for at in looks if looks[at] not in VALUES and row.cells[at] not in absent]
@@ -322,11 +328,6 @@ def find_layout(rows: Sequence[Row], reading: Reading, table: str, delimiter: st
     if above:
         below = "header" if layout.header else "rows"
         notes.insert(0, f"Skipped {counted(len(above), 'line')} above the {below} of {table}.")
-    is_lost = _rows_among(layout, above) > 1 or any(_is_commented_out(layout, r) for r in between)
+    is_lost = _rows_among(layout, above) > 1
     layout.notes = tuple(Note(text, warns=is_lost) for text in notes)
     return layout
-
-
-def _is_commented_out(layout: Layout, row: Row) -> bool:
-    is_whole = row.has_width(len(layout.names))
-    return bool(row.mark) and is_whole and layout.is_damaged_observation(row)

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _WORDS = (
     *("итого", "合計", "合计", "总计", "합계"),
 )
 _LABEL = re.compile(rf"((grand|sub|overall)[ -]?)?({'|'.join(_WORDS)})([:.]| .*)?", re.I)
+_STATISTIC = re.compile(rf"{_LABEL.pattern}|min(imum)?|max(imum)?|count|n|sd|range", re.I)
 _WHOLE_WORD = re.compile(rb"[sSeE]?(?![A-Za-z])")
 _FEWEST_ROWS = 4  # below that, 1, 2, 3 is more likely to be data than a sum
 _BATCHES_RECALLED = 12
@@ -69,6 +70,7 @@ class Totals:
         self._is_wanted = layout.reading.totals is not False
         self._sums = dict.fromkeys(positions, 0.0)
         self._count = 0
+        self._first: dict[str, float] = {}  # the first row
         self._recent: deque[dict[str, Array]] = deque(maxlen=_BATCHES_RECALLED)
         self._subtotal: Row | None = None  # which is an error unless it is the last row
 
@@ -93,6 +95,8 @@ class Totals:
             self._subtotal = None
         self._refuse(self._subtotal)
         self._find_subtotals(rows)
+        if not self._count:
+            self._first = {name: float(self._values(batch, name)[0]) for name in self._positions}
         self._count += batch.rows
         self._recent.append({name: self._values(batch, name) for name in self._positions})
         for name, values in self._recent[-1].items():
@@ -163,11 +167,25 @@ class Totals:
                 matches.append(equal)
         return matches
 
+    def _check_first_row(self) -> None:
+        """Statistics offices put the whole above its parts, under any name."""
+        sums = [
+            value != 0 and abs(self._sums[name] - 2 * value) <= 1e-9 * abs(value)
+            for name, value in self._first.items()
+        ]
+        is_fitted = not self._layout.reading.for_prediction and self._count > _FEWEST_ROWS + 1
+        if is_fitted and len(sums) > 1 and all(sums) and self._layout.sample:
+            raise InputError(
+                f"The first row of {self._table} equals the sums of the rows below, so it may be a "
+                f"totals row. {skipping(self._layout.sample[0].line)} {_IF_DATA}"
+            )
+
     def ends_in_totals(self, tail: list[Row], neighbours: Callable[[], list[Row]]) -> bool:
         """Whether the last row that was added sums up the others. Raises if that is in doubt."""
         if not self._is_wanted:
             return False
         *others, row = tail
+        self._check_first_row()
         if has_totals_label("".join(other.text for other in others)):
             last_values = self._recent.pop()
             self._find_subtotals(neighbours())
@@ -190,8 +208,12 @@ class Totals:
             if not ordinary and self._count > (2 if new else _FEWEST_ROWS):
                 clue = "equals the sums of the rows above"
         if clue:
+            # Other statistics may stand above it.
+            rows = reversed(neighbours()[:-1])
+            block = takewhile(lambda other: any(map(_STATISTIC.fullmatch, other.cells)), rows)
+            first = min((other.line for other in block), default=row.line)
             raise InputError(
                 f"The last row of {self._table}, on line {row.line:,}, {clue}, so it may be a "
-                f"totals row. {skipping(row.line)} {_IF_DATA}"
+                f"totals row. {skipping(first, row.line)} {_IF_DATA}"
             )
         return False
