@@ -70,7 +70,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     _exit_on_signals()
-    gc.set_threshold(200_000)  # importing Numba makes many objects, and no garbage
+    gc.set_threshold(1_000_000)  # importing Numba makes many objects, and no garbage
     try:
         try:
             # On Windows, Click would expand the * of a formula into file names.

@@ -81,7 +81,7 @@ class Encoder:
         where = self.roles.get("where")
         unmatched = unmatched_labels(where, batch) if where else ()
         excluded = batch.rows
-        batch = self.select(batch)
+        batch = select_rows(where, batch)
         excluded -= batch.rows
         values = design.read(batch, self.with_target)
         drops = design.allows_missing or not self.with_target

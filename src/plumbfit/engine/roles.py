@@ -29,20 +29,23 @@ _NAME = re.compile(r"<\w+>|[^\W\d][\w ]*")
 
 def bind_roles(given: Mapping[str, str], names: Sequence[str]) -> Roles:
     """Each is a column if the table has one of that name, and otherwise an expression."""
-    known = set(map(loose, names)) if given else ()
     roles = {}
     for role, text in given.items():
         roles[role] = Expression.column(text)
-        is_name = loose(text) in known or (_ARRAY if role == "where" else _NAME).fullmatch(text)
-        if role in _COMPUTABLE and not is_name:
+        is_name = (_ARRAY if role == "where" else _NAME).fullmatch(text)
+        if role in _COMPUTABLE and not is_name and loose(text) not in map(loose, names):
             roles[role] = parse_expression(text, constants_beside(text, names), role)
     return roles
 
 
 def wanted_by(roles: Roles) -> Wanted:
-    wanted = {name: False for role in roles.values() for name in role.numeric_columns()}
-    as_text = [*derived_parts(roles.values()), *filter(None, [roles.get("cluster")])]
-    return wanted | {part.columns()[0]: True for part in as_text}
+    wanted: dict[str, bool] = {}
+    for role, expression in roles.items():
+        for part in expression.walk():
+            if part.name is not None or part.is_derived:
+                [name] = part.columns()
+                wanted[name] = wanted.get(name) or part.is_derived or role == "cluster"
+    return wanted
 
 
 def _computed(expression: Expression, batch: Batch) -> tuple[Array, Array]:
@@ -77,19 +80,21 @@ def _faults(role: str, values: Array) -> tuple[Array, str]:
 def read_role(role: str, expression: Expression, batch: Batch, allows_missing: bool) -> Array:
     """One value per row, with NaN for missing."""
     name = expression.name
-    may_be_nan = np.bool_(allows_missing)
+    gaps = None
     if role == "cluster" and name is not None:
         values = _cluster_keys(batch, name)
         faulty, rule = np.zeros(batch.rows, bool), "every row needs a cluster"
     else:
         if name is None:
-            values, may_be_nan = _computed(expression, batch)  # type: ignore[assignment]
+            values, gaps = _computed(expression, batch)
         else:
             values = read_numbers(batch, name, "number").values
         values = np.require(values, np.float64, ["C", "W"])
         faulty, rule = _faults(role, values)
-    if not may_be_nan.all():
-        faulty |= np.isnan(values) & ~may_be_nan
+    if not allows_missing:
+        faulty |= np.isnan(values)
+    elif gaps is not None:  # undefined, though nothing is missing
+        faulty |= np.isnan(values) & ~gaps
     if faulty.any():
         row = int(np.argmax(faulty))
         raise InputError(

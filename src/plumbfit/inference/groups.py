@@ -1,7 +1,9 @@
 """Columns that enter or leave a model together, and what each such group explains."""
 
+from __future__ import annotations
+
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +29,13 @@ class Sequential(NamedTuple):
     factor: Factor
 
 
-@dataclass
 class Grouped:
-    scatter: Scatter
-    groups: list[Group]
+    def __init__(self, scatter: Scatter, groups: list[Group]) -> None:
+        self.scatter = scatter
+        self.groups = groups
+        self.spent = 0  # degrees of freedom, on the groups that were taken out by `after`
+        self.matrix = scatter.matrix.parts
+        self.noise = scatter.noise
 
     def containing(self, at: int) -> list[int]:
         """The interactions that a group is part of."""
@@ -45,13 +50,12 @@ class Grouped:
 
     def sequential(self, order: Sequence[int], others: Sequence[int] = ()) -> Sequential:
         """The `others` are regressed on those groups, like the target, but explain nothing."""
-        scatter = self.scatter
         columns = self.columns(order)
         terms = len(columns)
-        chosen = np.array([*columns, *self.columns(others), scatter.terms])
-        table = scatter.matrix.parts.take(chosen, axis=1).take(chosen, axis=2)
-        most = min(scatter.rows - scatter.intercept, terms)
-        factor = Factor(table, terms, eliminate(table, scatter.noise[chosen], terms, most, False))
+        chosen = np.array([*columns, *self.columns(others), -1])
+        table = self.matrix.take(chosen, axis=1).take(chosen, axis=2)
+        most = min(self.scatter.rows - self.scatter.intercept - self.spent, terms)
+        factor = Factor(table, terms, eliminate(table, self.noise[chosen], terms, most, False))
         kept = factor.pivots > 0
         squares = table[0, :terms, -1] ** 2 / np.where(kept, factor.pivots, np.inf)
         owners = np.repeat(np.arange(len(order)), [len(self.groups[at].columns) for at in order])
@@ -61,3 +65,20 @@ class Grouped:
             max(float(table[0, -1, -1]), 0.0),
             factor,
         )
+
+    def after(self, order: Sequence[int], others: Sequence[int]) -> Grouped:
+        """What those groups leave of the `others`, which alone can be used in the result."""
+        factor = self.sequential(order, others).factor
+        terms = factor.terms
+        upper = np.triu(factor.table[:, terms:, terms:])
+        rest = copy.copy(self)
+        rest.spent += factor.rank
+        rest.matrix = upper + np.triu(upper, 1).transpose(0, 2, 1)
+        noise = self.noise[[*self.columns(order), *self.columns(others), -1]]
+        rest.noise = noise[terms:] + np.abs(factor.table[0, terms:, :terms]) @ noise[:terms]
+        rest.groups = list(self.groups)
+        places = iter(range(len(noise)))
+        for at in others:
+            own = self.groups[at]
+            rest.groups[at] = own._replace(columns=[next(places) for _ in own.columns])
+        return rest

@@ -34,16 +34,20 @@ class _Search:
             return self._grouped.scatter.units.data_squares(rss) + self._price * df
         return self._rows * np.log(np.maximum(rss, self._rounding)) + self._price * df
 
-    def _try_beginnings(self, order: list[int]) -> Sequential:
-        """One factorisation scores each model that is a beginning of `order`."""
-        sums = self._grouped.sequential(order)
+    def _try_beginnings(
+        self, order: list[int], fixed: Sequence[int] = (), rest: Grouped | None = None
+    ) -> Sequential:
+        """One factorisation scores each beginning of `order`. `rest` is what `fixed` leave."""
+        rest = rest or self._grouped
+        sums = rest.sequential(order)
         rss = sums.rss + np.append(np.cumsum(sums.explained[::-1])[::-1], 0.0)
-        scores = self._criterion(rss, np.append(0, np.cumsum(sums.df)))
-        scores += 1e-9 * np.arange(len(scores))  # a term that adds nothing is left out
-        length = self._least + int(np.argmin(scores[self._least :]))
+        scores = self._criterion(rss, rest.spent + np.append(0, np.cumsum(sums.df)))
+        scores += 1e-9 * (len(fixed) + np.arange(len(scores)))  # what adds nothing is left out
+        least = 0 if fixed else self._least
+        length = least + int(np.argmin(scores[least:]))
         if scores[length] < self._best - 1e-10:
             self._best = float(scores[length])
-            self.chosen = order[:length]
+            self.chosen = [*fixed, *order[:length]]
         return sums
 
     def _losses(self, order: Sequence[int]) -> dict[int, float]:
@@ -71,19 +75,19 @@ class _Search:
         }
         return sorted(order, key=lambda at: (-need[at], self._grouped.groups[at].degree))
 
-    def branch(self, order: list[int], fixed: int) -> None:
-        """Try every subset that keeps the first `fixed`, but for those that cannot win."""
-        sums = self._try_beginnings(order)
-        df = np.append(0, np.cumsum(sums.df))
-        for at in range(len(order) - 2, fixed - 1, -1):
-            # Leaving groups out cannot lower the rss, nor the price of those that stay.
-            if self._criterion(sums.rss, df[at]) < self._best:
-                later = [each for each in order[at + 1 :] if each not in self._above[order[at]]]
-                if later:
-                    self.branch(order[:at] + later, at)
+    def _branch(self, fixed: list[int], order: list[int], rest: Grouped) -> None:
+        """Try the `fixed` groups with every subset of the others, but for those that cannot win."""
+        sums = self._try_beginnings(order, fixed, rest)
+        df = rest.spent + np.append(0, np.cumsum(sums.df))
+        for at in reversed(range(len(order) - 1)):
+            later = [each for each in order[at + 1 :] if each not in self._above[order[at]]]
+            # Leaving groups out cannot lower the rss, and at least one of the later ones stays.
+            least_df = df[at] + sums.df[at + 1 :].min()
+            if later and self._criterion(sums.rss, least_df) < self._best:
+                self._branch(fixed + order[:at], later, rest.after(order[:at], later))
 
     def exhaustive(self) -> None:
-        self.branch(self._ranked(self._all), 0)
+        self._branch([], self._ranked(self._all), self._grouped)
 
     def _promising(self, order: list[int]) -> list[int]:
         """The groups that could be added, with the most useful first."""
