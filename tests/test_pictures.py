@@ -244,6 +244,14 @@ def test_a_partial_plot_holds_the_other_terms_at_their_means(houses):
         model.plot(houses, kind="partial")
 
 
+def test_the_command_adds_partial_plots_also_from_a_pipe(houses, tmp_path):
+    flags = ["--plot", "p.svg", "--partial", "area", "--partial", "district", "--where", "rooms>1"]
+    text = houses.to_csv(index=False)
+    run = plumbfit("fit", "-", "price ~ ns(area, 3) + district", *flags, input=text, cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+    assert (tmp_path / "p.svg").read_text("utf-8").count("With the other terms held") == 2
+
+
 def test_the_coefficient_plot_says_what_it_leaves_out(rng):
     X = rng.normal(size=(99, 40))
     model = pf.fit(np.c_[X, X[:, 0]], rng.normal(size=99))

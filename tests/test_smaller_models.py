@@ -175,13 +175,14 @@ def test_a_hypothesis_is_read_however_it_is_written(houses):
             model.test(wrong)
 
 
-@pytest.mark.parametrize("scale", [1e-150, 1, 1e150])
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
 def test_a_test_of_every_term_is_the_models_f_whatever_the_units(houses, scale):
     table = houses.assign(area=houses.area + 1e5, w=houses.w * scale, price=houses.price * scale)
     model = pf.fit(table, "price ~ poly(area, 4) + w")
     assert digits(model.test("poly(area, 4)", "w").statistic, model.f_statistic) >= 6
     assert digits(model.test("w").statistic, model.t_values[-1] ** 2) >= 11
     assert np.isfinite([model.sigma, model.aic]).all()
+    assert digits(pf.anova(model.refit("~ 1"), model)["f"][1], model.f_statistic) >= 11
 
 
 def test_a_test_that_the_rows_cannot_support_is_nan_with_the_reason(houses):

@@ -84,6 +84,11 @@ def test_names_and_labels_stay_text_in_each_format(rng, tmp_path):
         assert {len(re.split(r"(?<!\\)&", row)) for row in rows} == {len(table.columns)}
 
 
+def test_latex_needs_no_package_for_quotes_or_greek():
+    lines = pf.Table({"term": ['Δλ ≥ "a"'], "p": [1e-9]}).to_latex().splitlines()
+    assert lines[4] == r"$\Delta$$\lambda$ $\ge$ \texttt{\char34}a\texttt{\char34} & $<0.0001$ \\"
+
+
 def test_models_side_by_side():
     rows = {"x": [1, 2, 3, 4, 5, 6], "z": [0, 1, 0, 1, 1, 0], "y": [2.0, 4.5, 5.5, 8.5, 9.5, 12.5]}
     models = {"plain": pf.fit(rows, "y ~ x"), "robust": pf.fit(rows, "y ~ z + x", cov="HC1")}
@@ -267,6 +272,8 @@ def test_the_commands_print_what_the_library_gives(houses, tmp_path, monkeypatch
     assert shown["test"]["df"] == list(answers[1].df)
     assert shown["anova"] == answers[2].to_dict()
     assert plumbfit("show", "big.json", "--select", "bic").stdout == f"{model.select()}\n"
+    shown = json.loads(plumbfit("show", "big.json", "--vcov", "--json").stdout)
+    assert shown["vcov"]["w"] == list(model.vcov[-1])
     small = model.refit("~ area")
     run = plumbfit(
         "show",

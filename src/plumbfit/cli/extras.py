@@ -21,8 +21,11 @@ class Extras:
     report: str | None
     animate: str | None
     check: bool
+    partial_terms: list[str]
 
     def __post_init__(self) -> None:
+        if self.partial_terms and not (self.plot or self.report):
+            raise InputError("--partial goes with --plot or --report.")
         if self.plot:
             from plumbfit.report.plots.style import picture_format
 
@@ -53,7 +56,7 @@ class Extras:
             try:
                 [fit] = train(job)
             except ConvergenceError as error:
-                pictures = replace(self, report=None, check=False)
+                pictures = replace(self, report=None, check=False, partial_terms=[])
                 for path, contents in (
                     pictures.made_from(error.run, job)[1].items() if error.run else ()
                 ):
@@ -83,6 +86,10 @@ class Extras:
 
         files = {}
         pictures = figures.diagnostics(fit, job.source, encoder) if self.plot or self.report else []
+        for term in self.partial_terms:
+            pictures.append(
+                figures.drawing(fit, "partial", lambda: (job.source, encoder), term=term)
+            )
         if self.plot:
             files[self.plot] = style.rendered(
                 figures.panels(pictures), style.picture_format(self.plot)

@@ -44,6 +44,9 @@ def fit(
     check: Annotated[
         bool, Option("--check", help="Test the assumptions, and give advice.")
     ] = False,
+    partial: Annotated[
+        list[str] | None, Option(metavar="TERM", help="Add this term's part to --plot or --report.")
+    ] = None,
     animate: Annotated[str | None, text_option("FILE.gif", "Show a descent as it happens.")] = None,
     update: Annotated[
         str | None,
@@ -72,7 +75,7 @@ def fit(
         earlier = common.read_model(update) if update else None
         paths, request = _split(arguments, earlier)
         keywords = given(flags, KEYWORDS) if earlier else _keywords(flags, str(request))
-        extras = Extras(plot, report, animate, check)
+        extras = Extras(plot, report, animate, check, partial or [])
         common.check_outputs([destination, output, *extras.paths], paths)
         common.check_outputs([output, *extras.paths], [update] if update else [])
         common.check_table_output(output)

@@ -21,6 +21,7 @@ def show(
     test: questions.Tests = None,
     anova: questions.Anova = False,
     anova_kind: questions.AnovaKind = None,
+    vcov: Annotated[bool, Option("--vcov", help="Add the covariance of the estimates.")] = False,
     invert: Annotated[
         list[str] | None,
         Option(metavar="Y,Y", help="Find the x that gives each of these readings."),
@@ -34,6 +35,9 @@ def show(
 ) -> None:
     """Print a saved model's table, or ask more of it. No rows are read."""
     from plumbfit.engine import refitting
+    from plumbfit.model.analysis import covariance_table
+    from plumbfit.model.model import Model
+    from plumbfit.report.table import Table
 
     if cov and not (formula or select):
         raise InputError("--cov goes with --formula or --select.")
@@ -48,10 +52,9 @@ def show(
         fit = refitting.select(fit, select, cov)
     answers = questions.Answers(fit)
     answers.ask(test, anova, anova_kind)
+    if vcov:
+        answers.sections["vcov"] = covariance_table(fit)
     if invert:
-        from plumbfit.model.model import Model
-        from plumbfit.report.table import Table
-
         readings = _numbers(comma_separated(invert))
         x, lower, upper = Model(fit).invert(readings, weights=weights, sd=sd)
         answers.sections["invert"] = Table({"y": readings, "x": x, "lower": lower, "upper": upper})

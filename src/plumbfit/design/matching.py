@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from plumbfit.design.base import Design
+from plumbfit.design.blueprint import Blueprint
 from plumbfit.design.planning import ALL_OTHERS
-from plumbfit.design.table import Blueprint, TableDesign
+from plumbfit.design.table import TableDesign
 from plumbfit.errors import InputError
 from plumbfit.sources.alignment import aligned, has_index
 from plumbfit.sources.batch import Source

@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from plumbfit.design.base import Design
+from plumbfit.design.blueprint import Blueprint
 from plumbfit.design.coding import Piece
 from plumbfit.design.formula.expressions import Category
 from plumbfit.design.formula.grammar import is_formula, parse_formula
 from plumbfit.design.formula.tokens import Tokens
 from plumbfit.design.planning import ALL_OTHERS
-from plumbfit.design.table import Blueprint, TableDesign
+from plumbfit.design.table import TableDesign
 from plumbfit.errors import InputError
 from plumbfit.moments.block import TARGET, Label
 from plumbfit.moments.mixing import ONE, Recipe

@@ -12,11 +12,12 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from plumbfit import limits
+from plumbfit.design.blueprint import Blueprint
 from plumbfit.design.formula.evaluation import rounded
 from plumbfit.design.formula.grammar import Formula, constants_beside, is_formula, parse_formula
 from plumbfit.design.formula.hints import stata_hint
 from plumbfit.design.polynomials import choose_centre
-from plumbfit.design.table import Blueprint, TableDesign
+from plumbfit.design.table import TableDesign
 from plumbfit.errors import InputError
 from plumbfit.notes import Note
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Source, Wanted

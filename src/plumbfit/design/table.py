@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import product
 from operator import mul
@@ -13,10 +12,11 @@ import numpy as np
 
 from plumbfit import limits
 from plumbfit.design.base import Feature, Place, TermList, Values, WrittenTerm
+from plumbfit.design.blueprint import Blueprint
 from plumbfit.design.coding import code_terms
 from plumbfit.design.formula.evaluation import Scope, rounded
 from plumbfit.design.formula.expressions import SCALINGS, Category, Expression, Factor, Term
-from plumbfit.design.formula.grammar import Formula, parse_formula
+from plumbfit.design.formula.grammar import Formula
 from plumbfit.design.formula.tokens import ticked
 from plumbfit.design.inputs import (
     check_comparisons,
@@ -35,32 +35,12 @@ from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.notes import Note
 from plumbfit.sources.batch import Batch, Wanted
-from plumbfit.sources.cells.meaning import Kind, read_numbers
-from plumbfit.sources.columns import DURATION, Numbers, Text, to_numbers
+from plumbfit.sources.cells.meaning import read_numbers
+from plumbfit.sources.columns import Numbers, Text, to_numbers
 from plumbfit.words import listed, quoted
 
 _COARSEST_ESTIMATE = 1e-9  # of a precision that a few rows suggest, as they may be unusual
 _SPLINE_PRECISION = 32 * FLOAT64_PRECISION  # of the coefficients of its polynomials
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """All that defines a table's design. Model files store it."""
-
-    text: str  # the formula; with a `target`, only its right side
-    target: str | None
-    dot: tuple[str, ...]
-    intercept: bool
-    kinds: dict[str, Kind]
-    units: dict[str, str]
-    centres: dict[int, float]  # of polynomials, by the piece that is their first power
-    every_level: bool = False  # has a term, as a penalty needs, unless the formula names a base
-    constants: tuple[str, ...] = ()  # such as pi, where no column had that name
-    learned: dict[str, tuple[float, ...]] = field(default_factory=dict)  # see `Learned`
-    array_width: int = 0  # of X, if the columns are some of an array's x0, x1 and so on
-
-    def formula(self) -> Formula:
-        return parse_formula(self.text, self.dot, self.target, self.constants)
 
 
 class TableDesign:
@@ -117,13 +97,8 @@ class TableDesign:
         return factor
 
     def check_comparisons(self) -> None:
-        def is_date(name: str) -> bool:
-            return (
-                self.blueprint.kinds[name] == "time" and self.blueprint.units.get(name) != DURATION
-            )
-
         for expression in self._expressions:
-            check_comparisons(expression, is_date)
+            check_comparisons(expression, self.blueprint.holds_dates)
 
     def _numeric_columns(self, with_target: bool) -> Sequence[str]:
         return [*self._numeric, *self.target.numeric_columns()] if with_target else self._numeric
@@ -219,7 +194,7 @@ class TableDesign:
     ) -> tuple[list[Array], float]:
         parts, precision = self._product(number, factors, values, scope)
         if place and not np.isfinite(parts[0]).all():
-            raise not_finite(factors, values, int(np.argmin(np.isfinite(parts[0]))), place)
+            raise _not_finite(factors, values, int(np.argmin(np.isfinite(parts[0]))), place)
         return parts, precision
 
     def block_in_place(self, columns: dict[str, Array], with_target: bool) -> Block | None:
@@ -362,8 +337,7 @@ class TableDesign:
         [name] = self.inputs
         if self.blueprint.kinds[name] != "time":
             return Feature(name, name)
-        is_duration = self.blueprint.units.get(name) == DURATION
-        return Feature(name, name, "duration" if is_duration else "date")
+        return Feature(name, name, "date" if self.blueprint.holds_dates(name) else "duration")
 
 
 def _cells(
@@ -390,7 +364,7 @@ def _cells(
     return list(cells), codes
 
 
-def not_finite(factors: list[Expression], values: Values, row: int, place: Place) -> InputError:
+def _not_finite(factors: list[Expression], values: Values, row: int, place: Place) -> InputError:
     inputs = {
         name: values.numbers[name].values[row]
         for factor in factors

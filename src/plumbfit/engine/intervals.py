@@ -16,7 +16,6 @@ from plumbfit.inference.margins import Margins
 from plumbfit.moments.block import Block, Label
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch
-from plumbfit.sources.cells.numerals import PLAIN
 from plumbfit.sources.names import loose
 from plumbfit.words import quoted
 
@@ -111,23 +110,3 @@ class Intervals:
             np.subtract(out[0, rows], margin, out=out[1, rows])
             np.add(out[0, rows], margin, out=out[2, rows])
         return lacking
-
-
-def weights_of_readings(fit: Fit, weights: Any, sd: Any, count: int) -> Array:
-    """For `invert`, which has no table to find them in."""
-    if sd is None and weights is None and PLAIN.fullmatch(fit.spec.sd or ""):
-        sd = float(fit.spec.sd or "")
-    if sd is not None and (weights is not None or fit.spec.sd is None):
-        raise InputError("sd is for a model that was fitted with sd, in place of weights.")
-    if sd is None and weights is None and fit.spec.is_weighted:
-        name = "weights" if fit.spec.sd is None else "sd"
-        raise InputError(f"This model is weighted, so give each reading's own {name}= (--{name}).")
-    try:
-        given = np.broadcast_to(
-            np.asarray(next(v for v in (sd, weights, 1) if v is not None), float), count
-        )
-    except (TypeError, ValueError):
-        given = np.zeros(1)
-    if not (given > 0).all():
-        raise InputError("Here weights and sd are numbers above 0: one, or one for each reading.")
-    return given if sd is None else 1 / given**2

@@ -1,5 +1,6 @@
 """Pairing a spec with rows and a design: a new design to fit, or a model's own."""
 
+import glob
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -68,22 +69,23 @@ def new_job(data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
 
 def _is_formula_first(first: str, second: Any) -> bool:
     """As R and statsmodels have it. A path can hold a tilde too, so one that exists wins."""
-    if second is None or not is_formula(first[1:]) or os.path.exists(os.path.expanduser(first)):
+    if second is None or not is_formula(first[1:]) or _names_files(first):
         return False
-    if not isinstance(second, str):
-        return True
-    return not is_formula(second[1:]) and bool(os.path.splitext(second)[1] or second == "-")
+    return not isinstance(second, str) or second == "-" or _names_files(second)
+
+
+def _names_files(pattern: str) -> bool:
+    path = os.path.expanduser(pattern)
+    return os.path.exists(path) or bool(glob.glob(path, recursive=True))
 
 
 def array_job(spec: Spec, X: Any, y: Any, arrays: dict[str, Any], several: bool = False) -> Job:
     """With `several`, each column of y is a target."""
     named = [y] if isinstance(y, str) else []
     if len(spec.roles) > len(arrays):
-        named += [
-            text
-            for text in spec.roles.values()
-            if not (text in arrays or (PLAIN.fullmatch(text) and text == spec.sd))
-        ]
+        is_constant = PLAIN.fullmatch(spec.sd or "")
+        given = {*arrays, spec.sd} if is_constant else arrays
+        named += [text for text in spec.roles.values() if text not in given]
     if named:
         raise InputError(
             f"Plain arrays have no column names, so {listed(named)} means nothing. Pass arrays, "
@@ -118,17 +120,11 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
         centre=spec.is_ordinary,
         every_level=spec.shrinks,
     )
-    computing = [name for role in roles.values() if role.depth for name in role.columns()]
-    if design.blueprint.dot and (
-        apart := set(computing) - set(design.inputs) - {design.target_name}
-    ):
-        notes.append(
-            Note(
-                f"The dot leaves out {listed(sorted(apart))}, which the weights use. To fit such a "
-                "column too, name it.",
-                warns=True,
-            )
-        )
+    computing = {name for role in roles.values() if role.depth for name in role.columns()}
+    left_out = sorted(computing - {*design.inputs, design.target_name})
+    if design.blueprint.dot and left_out:
+        text = f"The dot leaves out {listed(left_out)}, which the weights use. To fit it, name it."
+        notes.append(Note(text, warns=True))
     if spec.reading.date_format and "time" not in design.blueprint.kinds.values() and not where:
         raise InputError(
             f"No column in use has dates that are written as {quoted(spec.reading.date_format)}. "

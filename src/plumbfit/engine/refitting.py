@@ -30,16 +30,18 @@ def _from_moments_alone(fit: Fit, cov: str | None, action: str) -> Fit:
         raise InputError(
             f'{action} has no rows to make robust errors from, so cov can only be "classical".'
         )
-    if cov is not None and fit.spec.covariance:
-        fit = replace(fit, spec=replace(fit.spec, cov=None, cluster=None))
+    classical = fit
+    if fit.spec.covariance:
+        classical = replace(fit, spec=replace(fit.spec, cov=None, cluster=None))
+    fit = fit if cov is None else classical
     if reader := fit.reader_of_rows():
-        remedy = "Fit the rows again."
-        if (
-            fit.spec.covariance
-            and not replace(fit, spec=replace(fit.spec, cov=None, cluster=None)).reader_of_rows()
-        ):
-            remedy = 'Fit the rows again, or settle for cov="classical" (--cov classical).'
-        raise InputError(f"{reader} needs the rows, and {action} has only their moments. {remedy}")
+        remedy = ', or settle for cov="classical" (--cov classical)' * (
+            not classical.reader_of_rows()
+        )
+        raise InputError(
+            f"{reader} needs the rows, and {action} has only their moments. Fit the rows "
+            f"again{remedy}."
+        )
     return fit
 
 

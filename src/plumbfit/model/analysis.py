@@ -35,6 +35,12 @@ def tidy(fit: Fit, level: float) -> Table:
     )
 
 
+def covariance_table(fit: Fit) -> Table:
+    names = parameter_names(fit)
+    matrix = fit.statistics.vcov[-len(names) :, -len(names) :]
+    return Table({"": names, **dict(zip(names, matrix, strict=True))})
+
+
 def _check_has_errors(fit: Fit) -> None:
     if not fit.solution.errors:
         raise InputError(
@@ -148,7 +154,7 @@ def _check_nested(small: Fit, large: Fit) -> None:
                 f"These models are not nested, since only one has the offset {offset.title()}. "
                 "Compare their aic or bic."
             )
-    if extra or small.statistics.rss < large.statistics.rss * (1 - 1e-9):
+    if extra or small.statistics.residual_norm < large.statistics.residual_norm * (1 - 1e-9):
         cause = f"only the smaller uses {quoted(extra[0])}" if extra else "the smaller fits better"
         raise InputError(f"These models are not nested, since {cause}. Compare their aic or bic.")
 
@@ -174,11 +180,9 @@ def nested_table(fits: Sequence[Fit]) -> Table:
     df_resid = np.array([fit.scatter.df_resid for fit in fits])
     rss = np.array([fit.statistics.rss for fit in fits])
     df = -np.diff(df_resid, prepend=math.nan)
-    noise = 1.0 if largest.has_known_sd else largest.sigma**2
-    f = (
-        -np.diff(rss, prepend=math.nan)
-        / np.where(df == 0, np.nan, df)
-        / (math.nan if largest.perfect else noise)
-    )
+    sigma = 1.0 if largest.has_known_sd else math.nan if largest.perfect else largest.sigma
+    # In units of the noise, where no square overflows.
+    chi2 = (np.array([fit.statistics.residual_norm for fit in fits]) / sigma) ** 2
+    f = -np.diff(chi2, prepend=math.nan) / np.where(df == 0, np.nan, df)
     p = f_p_value(np.maximum(f, 0), np.abs(df), largest.df_tests)
     return Table({"df_resid": df_resid, "rss": rss, "df": df, "f": f, "p": p}, notes)

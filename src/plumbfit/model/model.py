@@ -13,7 +13,7 @@ import numpy as np
 
 from plumbfit.engine import refitting, scoring
 from plumbfit.engine.fit import Fit
-from plumbfit.engine.intervals import Intervals, refusal, split_weights, weights_of_readings
+from plumbfit.engine.intervals import Intervals, refusal, split_weights
 from plumbfit.engine.job import Job, update_job
 from plumbfit.engine.prediction import Prediction
 from plumbfit.engine.predictor import Predictor
@@ -255,7 +255,7 @@ class Model:
         The bounds enclose the x whose prediction intervals hold the reading. A weighted model needs
         the readings' `weights`, or their `sd` if it was fitted with that.
         """
-        from plumbfit.engine.curve import inverted
+        from plumbfit.engine.inversion import inverted, weights_of_readings
 
         readings = numeric_array(np.atleast_1d(y), "y").astype(np.float64).ravel()
         lacks_bounds = refusal(self._fit, of_mean=False)

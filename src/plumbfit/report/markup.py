@@ -1,10 +1,18 @@
 """A table's cells as Markdown, LaTeX or HTML. Whatever they hold stays text."""
 
 import re
+import unicodedata
 from html import escape
 from typing import NamedTuple
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#!@]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.|:(?=//|\w+:)")
+# pdfLaTeX stops at these unless they are spelled out.
+_MATHEMATICS = {
+    letter: case(unicodedata.name(letter).split()[-1]).replace("amda", "ambda")
+    for letters, case in (("αβγδεζηθικλμνξπρστυφχψω", str.lower), ("ΓΔΘΛΞΠΣΦΨΩ", str.title))
+    for letter in letters
+}
+_MATHEMATICS |= {"≤": "le", "≥": "ge", "≠": "ne", "≈": "approx", "√": "surd"}
 _LATEX = str.maketrans(
     {
         **{character: "\\" + character for character in "&%$#_{}"},
@@ -15,9 +23,10 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        '"': r"\textquotedbl{}",
+        '"': r"\texttt{\char34}",
         "²": r"\textsuperscript{2}",
-        "χ": r"$\chi$",
+        **{character: f"$\\{name}$" for character, name in _MATHEMATICS.items()},
+        "−": "$-$",
     }
 )
 _FIGURE = re.compile(r"(\(?)(<?-?[\d.]+)(?:e([+-]\d+))?(\)?)(\**)")
@@ -60,7 +69,11 @@ def latex(cells: Cells) -> str:
     """A `tabular` that needs no package."""
     count = len(cells.headings)
     styles = [_latex_text if at in cells.on_left else _latex_figure for at in range(count)]
-    sides = "".join("l" if at in cells.on_left else "r" for at in range(count))
+    widths = [max(map(len, column)) for column in zip(cells.headings, *cells.rows, strict=True)]
+    sides = "".join(
+        "r" if at not in cells.on_left else "l" if width < 60 else r"p{0.4\linewidth}"
+        for at, width in enumerate(widths)
+    )
     lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline"]
     lines += [" & ".join(map(_latex_text, cells.headings)) + r" \\", r"\hline"]
     for at, row in enumerate(cells.rows):

@@ -8,10 +8,11 @@ import numpy as np
 
 from plumbfit import limits
 from plumbfit.design.base import Design
+from plumbfit.design.blueprint import Blueprint
 from plumbfit.design.formula.expressions import SCALINGS, Expression
 from plumbfit.design.formula.splines import knot_shares
 from plumbfit.design.matrix import MatrixBlueprint, MatrixDesign
-from plumbfit.design.table import Blueprint, TableDesign
+from plumbfit.design.table import TableDesign
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.spec import SEARCH_VERSION, Spec
 from plumbfit.engine.tally import RowCounts, Tally

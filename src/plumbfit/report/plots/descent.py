@@ -25,21 +25,21 @@ def history_of(fit: Fit) -> History:
 
 def _run_name(fit: Fit, ax: Any) -> str:
     """By its settings. Runs that those do not tell apart are numbered."""
-    settings = fit.spec.method.settings()
-    rate = settings.get("learning_rate")
-    parts = [fit.spec.method.name.upper(), "self-tuned" if rate is None else f"rate {rate:g}"]
-    is_textbook_sgd = isinstance(fit.spec.method, SGD) and rate and fit.spec.method.batches is None
-    if size := settings.get("batch_size") or (
-        is_textbook_sgd and min(BATCH_SIZE, fit.tally.counts.kept)
-    ):
+    method: Any = fit.spec.method
+    rate = getattr(method, "learning_rate", None)
+    size = getattr(method, "batch_size", None)
+    if isinstance(method, SGD) and rate and not size and method.batches is None:
+        size = min(BATCH_SIZE, fit.tally.counts.kept)
+    parts = [method.name.upper(), "self-tuned" if rate is None else f"rate {rate:g}"]
+    if size:
         parts.append(f"batch {size:,}")
-    parts += [
-        counted(settings[f"{unit}s"], unit)
-        for unit in ("step", "epoch")
-        if settings.get(f"{unit}s")
-    ]
-    parts += [f"seed {settings['seed']}"] if settings.get("seed") else []
-    parts += [f"ridge {fit.alpha:.3g}"] if fit.alpha > 0 else []
+    for unit in "step", "epoch":
+        if length := getattr(method, f"{unit}s", None):
+            parts.append(counted(length, unit))
+    if getattr(method, "seed", None):
+        parts.append(f"seed {method.seed}")
+    if fit.alpha > 0:
+        parts.append(f"ridge {fit.alpha:.3g}")
     name = ", ".join(parts)
     taken = ax.get_legend_handles_labels()[1]
     names = (f"{name} ({number})" if number > 1 else name for number in count(1))

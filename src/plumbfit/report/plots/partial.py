@@ -17,7 +17,7 @@ from plumbfit.native.compiled import Array
 from plumbfit.report.plots.cloud import Cloud, draw_cloud
 from plumbfit.report.plots.style import ORANGE, finish, literal, shortened
 from plumbfit.report.plots.views import Views
-from plumbfit.sources.columns import DURATION, Numbers, Text
+from plumbfit.sources.columns import Numbers, Text
 from plumbfit.words import listed, quoted
 
 _JITTER = 0.5
@@ -70,8 +70,7 @@ class _OfColumn(Component):
 
     def draw(self, ax: Any, grid: Array, curve: Array, margin: Array, labels: list[Any]) -> None:
         super().draw(ax, grid, curve, margin, labels)
-        blueprint = self._design.blueprint
-        if blueprint.kinds[self.title] == "time" and blueprint.units.get(self.title) != DURATION:
+        if self._design.blueprint.holds_dates(self.title):
             ax.xaxis_date()
             ax.tick_params(axis="x", labelrotation=30)
 

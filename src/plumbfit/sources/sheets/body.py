@@ -7,6 +7,7 @@ from plumbfit import limits
 from plumbfit.errors import InputError
 from plumbfit.notes import Note
 from plumbfit.sources.reading import skipping
+from plumbfit.sources.sheets.doubts import is_remark, is_short_of_labels, may_be_a_label
 from plumbfit.sources.sheets.layout import Layout, Part
 from plumbfit.sources.sheets.rows import Row, has_value, is_value, reads_as_prose
 from plumbfit.words import counted, quoted
@@ -88,7 +89,7 @@ class Body:
                 is_parted = (set_apart or titled) and row.has_width(self._width)
                 if (is_parted or row.extent in widths) and self._could_be_header(row):
                     return at - (at > 0 and self._waiting[at - 1][1] is Part.HEADER)  # other units
-                titled = titled or self._layout.is_remark(row, set_apart)
+                titled = titled or is_remark(self._layout, row, set_apart)
             titled = titled or (part is Part.COMMENT and set_apart and bool(row.mark))
             set_apart = set_apart or part is Part.BLANK
         return None
@@ -117,7 +118,7 @@ class Body:
         set_apart = False
         rows = 0
         for at, (row, part) in enumerate(self._waiting):
-            if part is Part.DOUBTFUL and self._layout.is_remark(row, set_apart):
+            if part is Part.DOUBTFUL and is_remark(self._layout, row, set_apart):
                 break
             set_apart = set_apart or part is Part.BLANK
             rows = at + 1 if part is Part.DOUBTFUL else rows
@@ -149,7 +150,7 @@ class Body:
         if row.has_width(self._width) or self._layout.flag_of(row):
             return row
         count = len(row.cells)
-        if self._layout.is_short_of_labels(row):
+        if is_short_of_labels(self._layout, row):
             return replace(row, cells=row.cells + [""] * (self._width - count))
         hint = "Is a value missing, or the file cut short?"
         if count > self._width:
@@ -166,7 +167,7 @@ class Body:
     def _set_aside(self, row: Row, part: Part) -> None:
         if part is Part.BLANK:
             return
-        if part is Part.COMMENT and self._layout.may_be_a_label(row):
+        if part is Part.COMMENT and may_be_a_label(self._layout, row):
             raise InputError(
                 f"Line {row.line:,} of {self._table} starts with {quoted(row.cells[0])}, which "
                 "could be a label or a comment. Say comments=False (--no-comments) if such rows "

@@ -15,9 +15,8 @@ from plumbfit.sources.cells.spelled import Spelled
 from plumbfit.sources.cells.spellings import points_may_group
 from plumbfit.sources.columns import Numbers, Text, to_column
 from plumbfit.sources.sheets.chunks import count_lines
-from plumbfit.sources.sheets.header import SPACES
 from plumbfit.sources.sheets.layout import Layout
-from plumbfit.sources.sheets.rows import COMMENT_MARKS, VALUES, is_value
+from plumbfit.sources.sheets.rows import COMMENT_MARKS, SPACES, VALUES, is_value
 from plumbfit.sources.sheets.totals import has_totals_word
 
 _YEARS_AFTER_A_GAP = re.compile(rb"\n\r?\n[^\n]*\b(?:19|20)\d\d\W{1,20}(?:19|20)\d\d\b")

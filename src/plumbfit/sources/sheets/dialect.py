@@ -9,9 +9,9 @@ from itertools import chain, islice
 
 from plumbfit.sources.names import loose
 from plumbfit.sources.reading import Reading
-from plumbfit.sources.sheets.header import SPACES, names_found
+from plumbfit.sources.sheets.headings import names_found
 from plumbfit.sources.sheets.layout import SAMPLE_ROWS
-from plumbfit.sources.sheets.rows import Row, is_value
+from plumbfit.sources.sheets.rows import SPACES, Row, is_value
 
 NO_SEPARATOR = "\x1f"
 OPEN_QUOTE = "a quote is never closed"

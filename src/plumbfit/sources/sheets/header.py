@@ -14,9 +14,12 @@ from plumbfit.sources.cells.markers import markers
 from plumbfit.sources.cells.numerals import UNIT
 from plumbfit.sources.names import loose, tidy
 from plumbfit.sources.reading import Reading
+from plumbfit.sources.sheets.doubts import is_damaged_observation
+from plumbfit.sources.sheets.headings import bare, names_found
 from plumbfit.sources.sheets.layout import Layout, Part
 from plumbfit.sources.sheets.rows import (
     COMMENT_MARKS,
+    SPACES,
     VALUES,
     Row,
     is_value,
@@ -25,33 +28,8 @@ from plumbfit.sources.sheets.rows import (
 )
 from plumbfit.words import counted, listed, quoted
 
-SPACES = " "
 _MOST_LINES_BETWEEN = 5  # a header and its body
 _MOST_CANDIDATES = 20
-
-
-def _bare(cell: str, expected: frozenset[str]) -> str:
-    """A header cell without the comment mark or the single quotes that some programs add."""
-    if not cell.startswith(("'", *COMMENT_MARKS)) or loose(cell) in expected:
-        return cell
-    inner = cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == "'" else cell
-    uncommented = inner.lstrip("#%").strip()
-    is_mark = loose(uncommented) in expected or re.fullmatch(r"# \S+", inner)
-    return uncommented if is_mark else inner
-
-
-def names_found(rows: Sequence[Row], expected: frozenset[str]) -> list[int]:
-    """How many of these loose names each row holds."""
-    # One call to `loose` for all the cells is many times quicker than one for each.
-    text = loose("\x01".join("\0".join(row.cells) for row in rows))
-    lines = text.split("\x01") if text.count("\x01") == len(rows) - 1 else [""] * len(rows)
-    found = []
-    for line in lines:
-        cells = line.split("\0")
-        if "'" in line or line.startswith(COMMENT_MARKS):
-            cells = [_bare(cell, expected) for cell in cells]
-        found.append(len(expected.intersection(cells)))
-    return found
 
 
 def _run(rows: Sequence[Row], label_mark: str) -> list[Row]:
@@ -115,7 +93,7 @@ class _Search:
         cells = row.cells[: row.extent]
         if self._by_spaces and not cells[0].strip("#%"):
             cells = cells[1:]  # as NumPy and gnuplot write a header
-        return [tidy(_bare(cell, self._expected)) for cell in cells]
+        return [tidy(bare(cell, self._expected)) for cell in cells]
 
     def candidate(self, names: list[str], at: int | None) -> _Candidate:
         """With the header in this place, or with none."""
@@ -148,12 +126,12 @@ class _Search:
         """Anything that could be an observation does. Units and formats do not."""
         part = layout.part_of(row)
         if part is Part.COMMENT and row.has_width(len(layout.names)):
-            return bool(layout.header) and layout.is_damaged_observation(row)
+            return bool(layout.header) and is_damaged_observation(layout, row)
         if part not in (Part.OBSERVATION, Part.DOUBTFUL):
             return False
         if layout.heads_by_number(row) and row.cells[layout.value_columns[0]].startswith("("):
             return False
-        if layout.is_damaged_observation(row):
+        if is_damaged_observation(layout, row):
             return True
         if not layout.value_columns or row.fault:
             return True

@@ -26,11 +26,9 @@ from plumbfit.sources.sheets.rows import (
 )
 
 SAMPLE_ROWS = 200
-_CREDIT = re.compile(r"\W*((data )?sources?|(foot)?notes?) ?\d?:|©", re.I)
+CREDIT = re.compile(r"\W*((data )?sources?|(foot)?notes?) ?\d?:|©", re.I)
 _RULE = re.compile(r"[-=_+|: ]*(---|===|___)[-=_+|: ]*")
 _HEADING = re.compile(r"(19|20)\d\d|\(\d\d?\)")
-_NEARLY_A_NUMBER = re.compile(r"[<>≤≥~≈]=? ?-?[\d.]|-?\d*\.\d+[Dd][+-]?\d")
-_SEPARATORS = re.compile(r"[\s,;|]+")
 
 
 class Part(Enum):
@@ -97,32 +95,36 @@ class Layout:
         """Of the cells that stand in columns of numbers or times."""
         return [look_of(cells[at], self._absent) for at in self.value_columns if at < len(cells)]
 
+    def has_values_in_place(self, cells: Sequence[str]) -> bool:
+        looks = self.looks_under_values(cells)
+        return "word" not in looks and has_value(looks)
+
     def is_comment(self, row: Row) -> bool:
         mark = row.mark
         if not mark or row.cells[0] in self._not_comments:
             return False
         if self.reading.comments is False and row.has_width(len(self.names)):
-            return not self.is_damaged_observation(row)
+            return not self.has_values_in_place(row.cells)
         return mark != self.label_mark or not row.has_width(len(self.names))
-
-    def may_be_a_label(self, comment: Row) -> bool:
-        """As in "#2 diesel,5,10". A label that is known without its mark was commented out."""
-        label = comment.cells[0][1:]
-        is_new = label[:1].strip() and all(row.cells[0] != label for row in self.sample)
-        is_row = comment.has_width(len(self.names)) and self.is_damaged_observation(comment)
-        return bool(self.reading.comments is None and self.looks[0] == "word" and is_row and is_new)
 
     def heads_by_number(self, row: Row) -> bool:
         """Whether its values run 2022, 2023, ... or (1), (2), ..., as headings can."""
-        cells = [row.cells[at] for at in self.value_columns if at < len(row.cells)]
-        if len(cells) < 2 or not all(map(_HEADING.fullmatch, cells)):
+        places = self.value_columns
+        if (
+            len(places) < 2
+            or len(row.cells) <= places[-1]
+            or not _HEADING.fullmatch(row.cells[places[-1]])
+        ):
+            return False
+        cells = [row.cells[at] for at in places]
+        if not all(map(_HEADING.fullmatch, cells)):
             return False
         numbers = [int(cell.strip("()")) for cell in cells]
-        own = (self.spellings[at] for at in self.value_columns)
-        is_usual = all(
-            shape_of(cell) in shapes and shapes.total() < 2 * shapes[shape_of(cell)]
-            for cell, shapes in zip(cells, own, strict=False)
+        shares = (
+            self.spellings[at][shape_of(row.cells[at])] / self.spellings[at].total()
+            for at in places
         )
+        is_usual = all(share > 0.5 for share in shares)
         return not is_usual and all(after == before + 1 for before, after in pairwise(numbers))
 
     def flag_of(self, row: Row) -> str:
@@ -158,15 +160,11 @@ class Layout:
         cells = row.cells
         if row.fault or not (row.has_width(len(self.names)) or self.flag_of(row)):
             return False
-        if (
-            self.value_columns
-            and _HEADING.fullmatch(cells[self.value_columns[-1]])
-            and self.heads_by_number(row)
-        ):
+        if self.heads_by_number(row):
             return False
         if self.looks[0] in VALUES and (look := look_of(cells[0], self._absent)) != "nothing":
             return look in VALUES
-        if ":" in cells[0] and _CREDIT.match(cells[0]):
+        if ":" in cells[0] and CREDIT.match(cells[0]):
             return False
         if not self.value_columns:
             return len(self.names) == 1 or row.filled > 1
@@ -175,72 +173,6 @@ class Layout:
     def is_plain_observation(self, row: Row) -> bool:
         is_whole = row.has_width(len(self.names)) and self.part_of(row) is Part.OBSERVATION
         return is_whole and "word" not in self.looks_under_values(row.cells)
-
-    def is_damaged_observation(self, row: Row) -> bool:
-        """Whether its values stand where the table's do, if need be under another separator."""
-        words = _SEPARATORS.split(" ".join(row.cells).strip())
-        is_whole = len(words) == len(self.names) and not words[0].endswith(":")
-        if self._is_censored(row):
-            return True
-        readings = [row.cells, *[words] * is_whole]
-        if row.extent > len(self.names) and self.looks[0] == "word":  # a label with the separator
-            readings.append(row.cells[row.extent - len(self.names) : row.extent])
-        for cells in readings:
-            looks = self.looks_under_values(cells)
-            if "word" not in looks and has_value(looks):
-                return True
-        return all(map(is_value, words))
-
-    def _is_censored(self, row: Row) -> bool:
-        """Whether it has a known label, or near numbers such as <0.5, but no values to read."""
-        if not row.has_width(len(self.names)) or row.mark:
-            return False
-        labels = (at for at, look in enumerate(self.looks) if look == "word" and row.cells[at])
-        is_known = any(
-            other.cells[at] == row.cells[at]
-            for at in labels
-            for other in self.sample
-            if other is not row
-        )
-        is_near = any(_NEARLY_A_NUMBER.match(row.cells[at]) for at in self.value_columns)
-        return is_near or (is_known and any(row.cells[at] for at in self.value_columns))
-
-    def is_short_of_labels(self, row: Row) -> bool:
-        """Whether it just leaves out optional last cells. A line that was cut short has no end."""
-        reaches_values = bool(self.value_columns) and self.value_columns[-1] < len(row.cells)
-        is_complete = row.text.endswith("\n") and len(row.cells) < len(self.names)
-        is_labelled = all(look == "word" for look in self.looks[len(row.cells) :])
-        is_in_place = all(
-            self.looks[at] != "word" or not is_value(cell)
-            for at, cell in enumerate(row.cells[: len(self.names)])
-        )
-        return (
-            reaches_values
-            and is_complete
-            and is_labelled
-            and is_in_place
-            and "word" not in self.looks_under_values(row.cells)
-        )
-
-    def is_remark(self, row: Row, set_apart: bool) -> bool:
-        """Whether a doubtful row reads as a title or a footer."""
-        first = next(filter(None, row.cells))
-        if _CREDIT.match(first):
-            return True
-        looks = self.looks_under_values(row.cells)
-        is_whole = row.has_width(len(self.names))
-        is_wordy = re.search(r"[ :`]", first) is not None and not is_value(first)
-        if row.fault or self.is_damaged_observation(row):
-            return set_apart and is_wordy and not is_whole and not row.fault and row.filled > 1
-        if not is_whole:
-            return set_apart or is_wordy or "word" in looks
-        if row.filled == 1 and not row.cells[0] and "word" not in looks:
-            return False  # a label with every value missing
-        if looks.count("word") > max(len(looks) / 2, 1):
-            return True
-        if not has_value(looks):
-            return set_apart or (is_wordy and (row.filled == 1 or "word" in looks))
-        return set_apart or ":" in first
 
 
 def _filled(row: Row) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from plumbfit.sources.cells.calendar import form_of
 from plumbfit.sources.cells.numerals import UNIT, parse_numeral
 from plumbfit.sources.cells.shapes import DIGIT, shape_of
 
+SPACES = " "  # as a separator: any run of them
 COMMENT_MARKS = "#", "%"
 Look = Literal["nothing", "number", "quantity", "time", "word"]
 VALUES: tuple[Look, ...] = "number", "time", "quantity"

@@ -17,7 +17,8 @@ from plumbfit.sources.batch import HEAD_ROWS, Wanted
 from plumbfit.sources.columns import cell_text
 from plumbfit.sources.names import loose
 from plumbfit.sources.reading import Reading
-from plumbfit.sources.sheets.header import find_layout, names_found
+from plumbfit.sources.sheets.header import find_layout
+from plumbfit.sources.sheets.headings import names_found
 from plumbfit.sources.sheets.layout import SAMPLE_ROWS
 from plumbfit.sources.sheets.rows import Row
 from plumbfit.sources.sheets.sheet import Piece, Sheet
