@@ -103,3 +103,12 @@ def count_lines(data: bytes) -> int:
     if b"\r" in data:
         ends[:-1] |= (text[:-1] == ord("\r")) & ~ends[1:]
     return int(np.count_nonzero(ends[:-1])) + bool(data)
+
+
+def has_empty_line(data: bytes) -> bool:
+    """Below the first. NumPy lets other threads run meanwhile."""
+    text = np.frombuffer(data, np.uint8)
+    ends = text == ord("\n")
+    if (ends[:-1] & ends[1:]).any():
+        return True
+    return b"\r" in data and bool((ends[:-2] & (text[1:-1] == ord("\r")) & ends[2:]).any())

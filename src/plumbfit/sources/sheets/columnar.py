@@ -14,7 +14,7 @@ from plumbfit.sources.cells.shapes import shape_of
 from plumbfit.sources.cells.spelled import Spelled
 from plumbfit.sources.cells.spellings import points_may_group
 from plumbfit.sources.columns import Numbers, Text, to_column
-from plumbfit.sources.sheets.chunks import count_lines
+from plumbfit.sources.sheets.chunks import count_lines, has_empty_line
 from plumbfit.sources.sheets.layout import Layout
 from plumbfit.sources.sheets.rows import COMMENT_MARKS, SPACES, VALUES, is_value
 from plumbfit.sources.sheets.totals import has_totals_word
@@ -113,7 +113,7 @@ class ColumnParser:
         is_one_per_line = table.num_rows == count_lines(data)
         if quotes and not is_one_per_line and not _quotes_enclose_cells(text, delimiter):
             return None
-        has_gaps = not is_one_per_line and (b"\n\n" in data or b"\n\r\n" in data)
+        has_gaps = not is_one_per_line and has_empty_line(data)
         if (has_gaps or data[:1] in b"\r\n") and _YEARS_AFTER_A_GAP.search(b"\n" + data):
             return None
         raw = {
