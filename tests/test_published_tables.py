@@ -447,3 +447,35 @@ def test_a_second_table_is_known_by_any_new_heading(table, write, first, second,
     path = write(text(first, rows[:70], "", second, rows[70:]))
     with pytest.warns(pf.PlumbfitWarning, match=f"skip={len(first) + 71} reads"):
         assert_same_model(pf.fit(path, FORMULA), pf.fit(table[:70], FORMULA))
+
+
+@pytest.mark.parametrize("order", [["g", "x", "y"], ["x", "g", "y"], ["x", "y", "g"]])
+@pytest.mark.parametrize("marked", [[40, 41], [40, 43], [2, 3], [119, 120]])
+@pytest.mark.parametrize("delimiter", [",", "\t", ";"])
+def test_ditto_marks_never_swallow_rows(table, write, parser, order, marked, delimiter):
+    table.loc[[line - 1 for line in marked], "g"] = "DITTO"
+    saved = text(lines(table[order], sep=delimiter)).replace("DITTO", '"')
+    with pytest.raises(pf.InputError, match=f"Line {marked[0] + 1} .*ditto"):
+        pf.fit(write(saved), "y ~ x")
+
+
+@pytest.mark.parametrize("label", ["\n", "\nnorth\n", ",\n", "\n,", ",a\nb"])
+def test_a_label_can_start_or_end_with_a_separator_or_a_line_break(table, write, parser, label):
+    table.loc[40, "g"] = label
+    assert_same_model(pf.fit(write(table.to_csv(index=False)), "y ~ x"), pf.fit(table, "y ~ x"))
+
+
+def test_files_that_state_different_units_are_not_pooled(table, write):
+    def saved(part, units, name):
+        header, *rows = lines(part)
+        return write(text(header, units, rows), name)
+
+    first = saved(table[:60], ",years,kg,m", "first.csv")
+    clean = pf.fit(table, "y ~ x")
+    for units in ",years,(kg),[m]", ",days,kg,m", ",years,-,m":
+        assert_same_model(pf.fit([first, saved(table[60:], units, "alike.csv")], "y ~ x"), clean)
+    unstated = write(text(lines(table[:0])), "unstated.csv")
+    files = [unstated, first, saved(table[60:], ",years,lb,m", "other.csv")]
+    with pytest.raises(pf.InputError, match=r'"x".*"kg".*first.csv.*"lb".*other.csv'):
+        pf.fit(files, "y ~ x")
+    assert_same_model(pf.fit(files, "y ~ x", skip="2-2"), clean)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 from plumbfit.errors import InputError
@@ -99,6 +100,7 @@ class Source:
     is_spool = False  # so its first pass must ask for every column that a later one will
     files: tuple[str, ...] = ()  # the names of those that it reads
     decimal = "."  # the mark that its first rows use
+    units: Mapping[int, str] = MappingProxyType({})  # that it states for its columns, by position
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         raise NotImplementedError

@@ -13,7 +13,9 @@ from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Source, Wanted, first_batches
 from plumbfit.sources.columns import is_usable_in_place
 from plumbfit.sources.memory import is_table, length_of, memory_table, slice_columns
+from plumbfit.sources.names import find_columns
 from plumbfit.sources.reading import Reading
+from plumbfit.words import quoted
 
 
 class Concatenated(Source):
@@ -44,7 +46,25 @@ class Concatenated(Source):
         return first_batches(batch for source in sources for batch in source.head(wanted))
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
-        return (batch for source in self._sources() for batch in source.batches(wanted))
+        stated: dict[str, tuple[str, str]] = {}
+        for source in self._sources():
+            _check_units(source, wanted, stated)
+            yield from source.batches(wanted)
+
+
+def _check_units(source: Source, wanted: Wanted, stated: dict[str, tuple[str, str]]) -> None:
+    """`stated` keeps the first unit of each column, and the table that gave it."""
+    if not source.units:
+        return
+    for name, at in find_columns(source.names, wanted, source.name).items():
+        if unit := source.units.get(at):
+            first_unit, first_table = stated.setdefault(name, (unit, source.name))
+            if unit != first_unit:
+                raise InputError(
+                    f"Column {quoted(name)} is in {quoted(first_unit)} in {first_table}, but in "
+                    f"{quoted(unit)} in {source.name}. Convert one of them or, if they mean the "
+                    "same, pass over the line of units with the skip option, as in --skip 2-2."
+                )
 
 
 class TableIterator(Source):

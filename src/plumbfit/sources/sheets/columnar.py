@@ -205,8 +205,15 @@ def _quotes_enclose_cells(data: bytes, delimiter: str) -> bool:
     quotes = np.flatnonzero(text == ord('"'))
     borders = np.zeros(256, bool)
     borders[list(f'{delimiter}"\r\n'.encode())] = True
-    opens = borders[text[quotes[::2] - 1]].all()
-    return bool(len(quotes) % 2 == 0 and opens and borders[text[quotes[1::2] + 1]].all())
+    opening, closing = quotes[::2], quotes[1::2]
+    if len(opening) != len(closing):
+        return False
+    # Two ditto marks enclose a text that starts or ends with the separator.
+    first, last = text[opening + 1], text[closing - 1]
+    at_separator = (first == ord(delimiter)) | (last == ord(delimiter))
+    if (borders[first[at_separator]] & borders[last[at_separator]]).any():
+        return False
+    return bool(borders[text[opening - 1]].all() and borders[text[closing + 1]].all())
 
 
 def _may_have_empty_rows(columns: Iterable[Numbers | Text | Spelled], rows: int) -> bool:

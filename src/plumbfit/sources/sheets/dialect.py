@@ -15,6 +15,7 @@ from plumbfit.sources.sheets.rows import SPACES, Row, is_value
 
 NO_SEPARATOR = "\x1f"
 OPEN_QUOTE = "a quote is never closed"
+_DITTO = "a quote stands alone, like a ditto mark; write the value in its place"
 _END = "\x1e"
 
 
@@ -45,11 +46,20 @@ def _record(lines: list[str], at: int, delimiter: str) -> Row:
         if at + spanned > len(lines):
             return Row(at + 1, [text.strip()], text, fault=OPEN_QUOTE)
         if spanned > 1:  # a line break between quotes, or a stray quote
+            if _have_ditto_marks(text, lines[at + spanned - 1], delimiter):
+                return Row(at + 1, [text.strip()], text, fault=_DITTO)
             record = re.sub(r'" +(?=[,;\t|]|$)', '"', "".join(lines[at : at + spanned]))
             next(_cells(iter([record]), delimiter, strict=True))
     except csv.Error as error:
         return Row(at + 1, [text.strip()], text, fault=str(error))
     return Row(at + 1, [cell.strip() for cell in cells], text, spanned)
+
+
+def _have_ditto_marks(first: str, last: str, delimiter: str) -> bool:
+    """Whether two lines are rows with a lone quote in one column, rather than a cell's ends."""
+    separator = None if delimiter == SPACES else delimiter
+    above, below = ([cell.strip() for cell in line.split(separator)] for line in (first, last))
+    return len(above) == len(below) > 1 and ('"', '"') in zip(above, below, strict=True)
 
 
 def split_rows(text: str, delimiter: str) -> Iterator[Row]:

@@ -67,6 +67,18 @@ def _are_units(cells: Sequence[str]) -> bool:
     return all(UNIT.fullmatch(cell) for cell in cells if cell)
 
 
+def _units_in(layout: Layout, lines: Sequence[Row]) -> dict[int, str]:
+    """By column, without their brackets."""
+    cells = (
+        (at, row.cells[at])
+        for row in lines
+        if row.has_width(len(layout.names))
+        for at in layout.value_columns
+    )
+    units = ((at, cell) for at, cell in cells if UNIT.fullmatch(cell) and not is_value(cell))
+    return {at: name for at, unit in units if (name := unit.strip("()[]- "))}
+
+
 def _rows_among(layout: Layout, lines: Sequence[Row]) -> int:
     """How many of these lines could be rows of the table."""
     return sum(row.has_values() and layout.is_plain_observation(row) for row in lines)
@@ -298,6 +310,7 @@ def find_layout(rows: Sequence[Row], reading: Reading, table: str, delimiter: st
             "columns option (--columns), or pass over lines with skip (--skip)."
         )
     layout.around_header = {tuple(row.cells[: row.extent]) for row in [*above, *between]}
+    layout.units = _units_in(layout, between)
     if layout.header is None:
         above, between = between, []
     notes = [f"Skipped line {r.line:,} of {table}: {quoted(r.shown())}." for r in between[:3]]

@@ -49,6 +49,7 @@ class Layout:
     header: Row | None = None
     lines_above: int = 0  # the data starts on the line after this one
     around_header: set[tuple[str, ...]] = field(default_factory=set)
+    units: dict[int, str] = field(default_factory=dict)  # from a line below the header
     notes: tuple[Note, ...] = ()
 
     def __post_init__(self) -> None:

@@ -39,6 +39,7 @@ class Sheet(File):
     def settle(self, layout: Layout, reading: Reading, delimiter: str) -> None:
         self.layout = layout
         self.names = list(layout.names)
+        self.units = layout.units
         for at in layout.twins.values():
             self.names[at] += " (again)"
         self.index_names = frozenset(self.names[at] for at in layout.twins.values())
