@@ -56,6 +56,7 @@ def _most_influential(
     import pyarrow as pa
 
     from plumbfit.engine.diagnosis import COLUMNS
+    from plumbfit.inference.scores import FULL_LEVERAGE
     from plumbfit.report.writers import result_table
 
     best = None
@@ -63,7 +64,7 @@ def _most_influential(
     rows_before = 0
     for batch, values in results:
         columns = dict(zip(COLUMNS, values, strict=True))
-        distances = np.where(columns["leverage"] > 1 - 1e-10, np.inf, columns["cooks_distance"])
+        distances = np.where(columns["leverage"] > FULL_LEVERAGE, np.inf, columns["cooks_distance"])
         rows = np.flatnonzero(
             distances >= (best_distances[-1] if len(best_distances) == count else 0)
         )

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 
 from plumbfit.design.base import Design
-from plumbfit.design.blueprint import Blueprint
-from plumbfit.design.planning import ALL_OTHERS
+from plumbfit.design.planning import design_of_numbers
 from plumbfit.design.table import TableDesign
 from plumbfit.errors import InputError
 from plumbfit.sources.alignment import aligned, has_index
 from plumbfit.sources.batch import Source
-from plumbfit.sources.cells.meaning import Kind
 from plumbfit.sources.files import is_path
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.memory import as_array, memory_table
@@ -115,6 +113,4 @@ def _numbered_columns(design: Design, table: Source, needs_target: bool) -> Tabl
     if len(set(names)) < len(names):
         raise InputError(f"A column name is repeated in {table.name}. Give each its own name.")
     target = "y" if needs_target else "<y>"
-    kinds: dict[str, Kind] = dict.fromkeys((*names, target), "number")
-    blueprint = Blueprint(ALL_OTHERS, target, names, design.intercept, kinds, units={}, centres={})
-    return TableDesign(blueprint, blueprint.formula())
+    return design_of_numbers(names, target, design.intercept)

@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from plumbfit.design.base import Design
-from plumbfit.design.blueprint import Blueprint
 from plumbfit.design.coding import Piece
 from plumbfit.design.formula.expressions import Category
 from plumbfit.design.formula.grammar import is_formula, parse_formula
 from plumbfit.design.formula.tokens import Tokens
-from plumbfit.design.planning import ALL_OTHERS
+from plumbfit.design.planning import design_of_numbers
 from plumbfit.design.table import TableDesign
 from plumbfit.errors import InputError
 from plumbfit.moments.block import TARGET, Label
@@ -27,18 +26,7 @@ def as_table_design(design: Design) -> TableDesign:
     if isinstance(design, TableDesign):
         return design
     names = design.terms({}).names
-    kinds: Any = dict.fromkeys((*names, "y"), "number")
-    blueprint = Blueprint(
-        ALL_OTHERS,
-        "y",
-        names,
-        design.intercept,
-        kinds,
-        units={},
-        centres={},
-        array_width=len(names),
-    )
-    return TableDesign(blueprint, blueprint.formula())
+    return design_of_numbers(names, "y", design.intercept, array_width=len(names))
 
 
 def formula_of(design: TableDesign, sources: Sequence[str]) -> str:
@@ -99,8 +87,7 @@ def smaller_design(design: TableDesign, request: str, intercept: bool) -> TableD
         centres={},
     )
     small = TableDesign(blueprint, formula)
-    if not small.pieces and not small.intercept:
-        raise InputError("The formula has no terms and no intercept, so there is nothing to fit.")
+    small.check_has_parameters()
     old_centres = {design.pieces[first].numeric[0]: c for first, c in old.centres.items()}
     bases = {first: small.pieces[first].numeric[0] for first in small.families}
     centres = {first: old_centres[base] for first, base in bases.items() if base in old_centres}

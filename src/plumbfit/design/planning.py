@@ -149,8 +149,7 @@ def plan_design(
         {}, every_level, constants,
     )  # fmt: skip
     design = TableDesign(blueprint, formula)
-    if not design.pieces and not design.intercept:
-        raise InputError("The formula has no terms and no intercept, so there is nothing to fit.")
+    design.check_has_parameters()
     design.check_comparisons()
     explicit = {category.column for category in design.categories if category.explicit}
     notes += [
@@ -293,3 +292,14 @@ def _centres(
         if centre := choose_centre(np.concatenate(parts)):
             centres[first] = centre
     return centres
+
+
+def design_of_numbers(
+    names: tuple[str, ...], target: str, intercept: bool, array_width: int = 0
+) -> TableDesign:
+    """Each column is a term as it stands, as in an array."""
+    kinds: dict[str, Kind] = dict.fromkeys((*names, target), "number")
+    blueprint = Blueprint(
+        ALL_OTHERS, target, names, intercept, kinds, units={}, centres={}, array_width=array_width
+    )
+    return TableDesign(blueprint, blueprint.formula())

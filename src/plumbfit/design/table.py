@@ -96,6 +96,12 @@ class TableDesign:
             return explicit.get(name, Category(name, explicit=False))
         return factor
 
+    def check_has_parameters(self) -> None:
+        if not self.pieces and not self.intercept:
+            raise InputError(
+                "The formula has no terms and no intercept, so there is nothing to fit."
+            )
+
     def check_comparisons(self) -> None:
         for expression in self._expressions:
             check_comparisons(expression, self.blueprint.holds_dates)

@@ -42,6 +42,10 @@ class Encoder:
     with_target: bool = True
     must_be_complete: tuple[str, ...] = ()  # more columns, whose gaps leave a row out
 
+    @property
+    def is_weighted(self) -> bool:
+        return "weights" in self.roles or "sd" in self.roles
+
     def wanted(self) -> Wanted:
         wanted = self.design.wanted(self.with_target)
         if self.must_be_complete:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -174,6 +174,10 @@ class Fit:
         return notes
 
     def warn(self) -> None:
-        for note in self.notes():
-            if note.warns:
-                warn(note.text)
+        warn_of_notes(self.notes())
+
+
+def warn_of_notes(notes: Iterable[Note]) -> None:
+    for note in notes:
+        if note.warns:
+            warn(note.text)

@@ -28,8 +28,8 @@ def _crossings(gap: Callable[[Array], Array], inside: Array, outside: Array) -> 
 
 
 class _Inversion:
-    def __init__(self, fit: Fit, level: float, has_bounds: bool) -> None:
-        self._curve = curve = Curve(fit)
+    def __init__(self, curve: Curve, level: float, has_bounds: bool) -> None:
+        self._curve = curve
         self._grid = curve.grid()
         self._values = curve.values(self._grid)
         remoteness = curve.remoteness(self._grid)
@@ -90,7 +90,8 @@ def inverted(fit: Fit, readings: Array, level: float, weights: Any, has_bounds: 
     fit.statistics.critical_value(level)
     if not fit.has_moments or fit.solution.dependent:
         raise InputError("With dependent terms, many curves fit as well, so none can be inverted.")
-    inversion = _Inversion(fit, level, has_bounds)
+    curve = Curve(fit)
+    inversion = _Inversion(curve, level, has_bounds)
     weights = np.broadcast_to(weights, readings.shape)
     out = np.empty((3, len(readings)))
     with np.errstate(all="ignore"):
@@ -100,7 +101,7 @@ def inverted(fit: Fit, readings: Array, level: float, weights: Any, has_bounds: 
             out[:, some] = x, *inversion.bounds(readings[some], x, np.array(weights[some]))
     if lost := int(np.count_nonzero(np.isnan(out[0]) & ~np.isnan(readings))):
         warn(f"x is NaN for {counted(lost, 'reading')} that the curve reaches twice, or never.")
-    if remote := int(np.count_nonzero(Curve(fit).is_extrapolated(out[0]))):
+    if remote := int(np.count_nonzero(curve.is_extrapolated(out[0]))):
         warn(f"x lies well outside the fitted rows for {counted(remote, 'reading')}.")
     if endless := int(np.count_nonzero(np.isinf(out).any(axis=0))):
         warn(

@@ -10,6 +10,7 @@ import numpy as np
 
 from plumbfit.design.base import Design
 from plumbfit.engine.encoding import Encoded, Encoder
+from plumbfit.engine.fit import warn_of_notes
 from plumbfit.engine.intervals import Intervals
 from plumbfit.engine.predictor import Predictor
 from plumbfit.errors import InputError, warn
@@ -112,9 +113,7 @@ class Prediction:
         all_gaps = []
         for batch, out, gaps in ordered_map(work, source.batches(wanted)):
             all_gaps.append(gaps)
-            for note in batch.notes:
-                if note.warns:
-                    warn(note.text)
+            warn_of_notes(batch.notes)
             yield batch, out
         _warn_of(all_gaps)
 

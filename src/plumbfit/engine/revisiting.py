@@ -10,12 +10,12 @@ import numpy as np
 
 from plumbfit.design.matching import matching_rows
 from plumbfit.engine.encoding import Encoded, Encoder
-from plumbfit.engine.fit import Fit
+from plumbfit.engine.fit import Fit, warn_of_notes
 from plumbfit.engine.predictor import Predictor
 from plumbfit.engine.roles import bind_roles, precision_weights, wanted_by
 from plumbfit.engine.spec import UPDATE_KEYWORDS, array_column, sorted_keywords
 from plumbfit.errors import InputError, warn
-from plumbfit.inference.scores import Scores
+from plumbfit.inference.scores import FULL_LEVERAGE, Scores
 from plumbfit.moments.block import OFFSET, TARGET
 from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.native.compiled import Array
@@ -25,7 +25,6 @@ from plumbfit.sources.names import loose
 from plumbfit.words import counted, quoted
 
 ROLES_OF_A_FIT = "weights", "frequencies", "sd", "where"
-_FULL_LEVERAGE = 1 - 1e-10
 
 
 def reopen(
@@ -78,9 +77,7 @@ def merge_totals(parts: Iterable[Totals]) -> Totals:
 
 def warn_of(totals: Totals, fit: Fit, caution: str = "") -> None:
     """Of what reading set aside and, with a `caution`, of rows other than the fitted ones."""
-    for note in totals.notes:
-        if note.warns:
-            warn(note.text)
+    warn_of_notes(totals.notes)
     differ = totals.rows != fit.scatter.rows or abs(totals.squares - 1) > 1e-6
     if caution and differ:
         warn(
@@ -102,9 +99,7 @@ class Examiner:
             self.scores = Scores(fit.scatter, fit.solution.parameters, index)
         self.has_leverage = statistics.has_likelihood
         self.has_known_sd = statistics.has_known_sd
-        self.sigma = (
-            1.0 if self.has_known_sd else math.nan if statistics.perfect else statistics.sigma
-        )
+        self.sigma = statistics.noise_sd
         self.df_resid = statistics.df_resid
         self.parameters = fit.scatter.rows - statistics.df_resid
         self.norm = math.nan if statistics.perfect else statistics.residual_norm
@@ -160,7 +155,7 @@ class Examined:
 
     @cached_property
     def standardized(self) -> Array:
-        room = np.where(self.leverage < _FULL_LEVERAGE, 1 - self.leverage, np.nan)
+        room = np.where(self.leverage < FULL_LEVERAGE, 1 - self.leverage, np.nan)
         standardized: Array = self.weighted / (self.examiner.sigma * np.sqrt(room))
         return standardized
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plumbfit.engine.fit import Fit
+from plumbfit.engine.fit import Fit, warn_of_notes
 from plumbfit.engine.prediction import refuses_unseen
 from plumbfit.engine.revisiting import Examiner, reopen
 from plumbfit.engine.tally import Tally, merge_tallies
@@ -83,9 +83,7 @@ def score(fit: Fit, data: Any, y: Any, unseen: str, keywords: Mapping[str, Any])
     if left_out:
         warn(f"Left out {counted(left_out, 'row')} that the model cannot predict.")
     tally.counts.check_has_rows(source.name)
-    for note in tally.counts.all_notes():
-        if note.warns:
-            warn(note.text)
+    warn_of_notes(tally.counts.all_notes())
     moments = tally.merged()
     observed, sizes = (Scatter(moments, (label,), intercept=True) for label in (_OBSERVED, _SIZE))
     mae = float(sizes.data_means()[0])
@@ -95,5 +93,4 @@ def score(fit: Fit, data: Any, y: Any, unseen: str, keywords: Mapping[str, Any])
         r_squared = 1 - (rmse / observed.rmse(observed.diagonal[0])) ** 2
     else:
         warn("R² is NaN, since the target does not vary on these rows.")
-    is_weighted = bool(encoder.roles.keys() & {"weights", "sd"})
-    return Score(rmse, mae, r_squared, moments.rows, is_weighted)
+    return Score(rmse, mae, r_squared, moments.rows, encoder.is_weighted)

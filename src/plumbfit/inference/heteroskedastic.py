@@ -8,7 +8,7 @@ import numpy as np
 
 from plumbfit.inference.errors import BLIND_SHARE
 from plumbfit.inference.sandwich import Covariance, Meat
-from plumbfit.inference.scores import Scores
+from plumbfit.inference.scores import FULL_LEVERAGE, Scores
 from plumbfit.moments.block import Block
 from plumbfit.moments.passes import Rows
 from plumbfit.moments.scatter import Scatter
@@ -17,8 +17,6 @@ from plumbfit.moments.whitening import whitened_products
 from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
 from plumbfit.words import counted
-
-_FULL_LEVERAGE = 1 - 1e-10
 
 
 class _Sums(NamedTuple):
@@ -57,13 +55,13 @@ class Heteroskedastic(Covariance):
         squares = scores.psi(block) ** 2
         if self.leverage_power:
             leverage = scores.leverage(block)
-            lone = np.flatnonzero(leverage > _FULL_LEVERAGE)
+            lone = np.flatnonzero(leverage > FULL_LEVERAGE)
             leverage[lone] = 0.0
             squares /= (1 - leverage) ** self.leverage_power
         else:  # leverage is costly, and can be 1 only where the residual is 0
             lone = np.flatnonzero(squares <= scores.negligible**2)
             if lone.size:
-                lone = lone[scores.leverage(block.take(lone)) > _FULL_LEVERAGE]
+                lone = lone[scores.leverage(block.take(lone)) > FULL_LEVERAGE]
         squares[lone] = 0.0
         if block.weights is not None:  # each copy of a row scores on its own
             squares *= scores.weights(block) ** 2 / block.extras.get("frequencies", 1.0)

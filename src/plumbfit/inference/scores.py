@@ -12,6 +12,8 @@ from plumbfit.moments.working import WorkingRows
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 
+FULL_LEVERAGE = 1 - 1e-10  # beyond which the fit passes through a row, whatever its target
+
 
 class Scores:
     """Of a fit that solves Σ w·ψ(residual)·u = 0, for the whitened rows u.

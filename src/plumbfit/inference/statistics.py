@@ -133,6 +133,13 @@ class Statistics:
         return self.residual_norm / math.sqrt(self.df_resid) if has_sigma else math.nan
 
     @property
+    def noise_sd(self) -> float:
+        """What residuals are measured against: `sigma`, unless the noise is known or absent."""
+        if self.has_known_sd:
+            return 1.0
+        return math.nan if self.perfect else self.sigma
+
+    @property
     def log_likelihood(self) -> float:
         rows = self.scatter.rows
         if not self.has_likelihood or self.perfect:
@@ -210,6 +217,18 @@ class Statistics:
     def conf_int(self, level: float) -> Array:
         margin = self.critical_value(level) * self._stderr_for_tests
         return np.column_stack([self.estimates - margin, self.estimates + margin])
+
+    def columns(self, level: float) -> dict[str, Array]:
+        """Those of the table of terms."""
+        lower, upper = self.conf_int(level).T
+        return {
+            "estimate": self.estimates,
+            "stderr": self.stderr,
+            "t": self.t_values,
+            "p": self.p_values,
+            "lower": lower,
+            "upper": upper,
+        }
 
     @property
     def df_model(self) -> int:

@@ -25,10 +25,7 @@ def parameter_names(fit: Fit) -> list[str]:
 
 
 def tidy(fit: Fit, level: float) -> Table:
-    statistics = fit.statistics
-    lower, upper = statistics.conf_int(level).T
-    columns = {"estimate": fit.estimates, "stderr": statistics.stderr, "t": statistics.t_values}
-    columns |= {"p": statistics.p_values, "lower": lower, "upper": upper}
+    columns = fit.statistics.columns(level)
     first = 0 if fit.design.intercept else 1
     return Table(
         {"term": parameter_names(fit), **{k: v[first:].copy() for k, v in columns.items()}}
@@ -180,9 +177,8 @@ def nested_table(fits: Sequence[Fit]) -> Table:
     df_resid = np.array([fit.scatter.df_resid for fit in fits])
     rss = np.array([fit.statistics.rss for fit in fits])
     df = -np.diff(df_resid, prepend=math.nan)
-    sigma = 1.0 if largest.has_known_sd else math.nan if largest.perfect else largest.sigma
     # In units of the noise, where no square overflows.
-    chi2 = (np.array([fit.statistics.residual_norm for fit in fits]) / sigma) ** 2
+    chi2 = (np.array([fit.statistics.residual_norm for fit in fits]) / largest.noise_sd) ** 2
     f = -np.diff(chi2, prepend=math.nan) / np.where(df == 0, np.nan, df)
     p = f_p_value(np.maximum(f, 0), np.abs(df), largest.df_tests)
     return Table({"df_resid": df_resid, "rss": rss, "df": df, "f": f, "p": p}, notes)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from plumbfit.design.restrictions import in_any_order
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.spec import array_column
 from plumbfit.errors import InputError
 from plumbfit.report.table import Table
 from plumbfit.report.text import number
@@ -16,7 +17,9 @@ def _errors(fit: Fit) -> str:
     errors = fit.solution.errors
     if errors and fit.spec.cluster is not None:
         return (
-            "clustered" if fit.spec.cluster == "<cluster>" else f"clustered by {fit.spec.cluster}"
+            "clustered"
+            if fit.spec.cluster == array_column("cluster")
+            else f"clustered by {fit.spec.cluster}"
         )
     return errors.title if errors else "none"
 

@@ -20,16 +20,7 @@ def _count(value: float) -> int | None:
 
 def _terms(fit: Fit) -> list[dict[str, Any]]:
     statistics = fit.statistics
-    lower, upper = statistics.conf_int(0.95).T
-    columns = {
-        "estimate": fit.estimates,
-        "stderr": statistics.stderr,
-        "t": statistics.t_values,
-        "p": statistics.p_values,
-        "lower": lower,
-        "upper": upper,
-        "vif": np.append(np.nan, statistics.vif),
-    }
+    columns = statistics.columns(0.95) | {"vif": np.append(np.nan, statistics.vif)}
     return [
         {"name": name} | {key: _plain(column[position]) for key, column in columns.items()}
         for position, name in enumerate(["Intercept", *fit.terms.names])

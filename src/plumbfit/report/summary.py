@@ -8,6 +8,7 @@ from html import escape
 from typing import Any, NamedTuple
 
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.spec import array_column
 from plumbfit.report.markup import HTML_OPENING, Cells, html_table
 from plumbfit.report.results import result_values
 from plumbfit.report.text import number, p_value, text_table, wrapped_notes
@@ -97,7 +98,7 @@ def _origin(results: dict[str, Any]) -> list[str]:
     if formula := results["formula"]:
         lines.append(f"Formula: {printable(textwrap.shorten(formula, 500, placeholder=' ...'))}")
     if where := results["where"]:
-        condition = "the given mask" if where == "<where>" else printable(where)
+        condition = "the given mask" if where == array_column("where") else printable(where)
         lines.append(
             f"Where: {condition}, which leaves out {counted(results['n_excluded'], 'row')}"
         )

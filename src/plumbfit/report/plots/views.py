@@ -93,7 +93,7 @@ class Views:
     ) -> None:
         work = partial(_looked_at, Examiner(fit, encoder), views)
         self.of = source.fold(encoder.wanted(), work, _merged)
-        self.are_weighted = bool(encoder.roles.keys() & {"weights", "sd"})
+        self.are_weighted = encoder.is_weighted
         if all(view is None for view in self.of.values()):
             raise InputError(
                 "There are no complete rows to draw, or the fit leaves them no residuals."

@@ -102,7 +102,7 @@ class _Search:
         self._expected = frozenset(map(loose, reading.expected))
 
     def names_in(self, row: Row) -> list[str]:
-        cells = row.cells[: row.extent]
+        cells = row.trimmed
         if self._by_spaces and not cells[0].strip("#%"):
             cells = cells[1:]  # as NumPy and gnuplot write a header
         return [tidy(bare(cell, self._expected)) for cell in cells]
@@ -280,7 +280,7 @@ class _Search:
         if at is not None and (is_above or not candidate.layout.value_columns or at == 0):
             return self.candidate(names, at)
         for row in candidate.between:
-            theirs = list(map(loose, row.cells[: row.extent]))
+            theirs = list(map(loose, row.trimmed))
             pairs = zip(own, theirs, strict=False)
             moved = [name for name, other in pairs if name != other and name in theirs]
             if moved and len(theirs) == len(own) and not row.mark:
@@ -309,7 +309,7 @@ def find_layout(rows: Sequence[Row], reading: Reading, table: str, delimiter: st
             f"{counted(width, 'column')}, so it is unclear which is which. Name them all with the "
             "columns option (--columns), or pass over lines with skip (--skip)."
         )
-    layout.around_header = {tuple(row.cells[: row.extent]) for row in [*above, *between]}
+    layout.around_header = {row.trimmed for row in [*above, *between]}
     layout.units = _units_in(layout, between)
     if layout.header is None:
         above, between = between, []

@@ -147,12 +147,12 @@ class Layout:
         if not any(cells):
             return Part.BLANK
         header = self.header
-        if header and cells[0] == header.cells[0] and _filled(row) == _filled(header):
+        if header and cells[0] == header.cells[0] and row.trimmed == header.trimmed:
             return Part.HEADER
         is_comment = self.is_comment(row)
         if not is_comment and self._is_observation(row):
             return Part.OBSERVATION
-        if _filled(row) in self.around_header:
+        if row.trimmed in self.around_header:
             return Part.REPEAT
         is_rule = _RULE.fullmatch("".join(cells)) and not self._absent.issuperset(cells)
         return Part.COMMENT if is_comment or is_rule else Part.DOUBTFUL
@@ -174,7 +174,3 @@ class Layout:
     def is_plain_observation(self, row: Row) -> bool:
         is_whole = row.has_width(len(self.names)) and self.part_of(row) is Part.OBSERVATION
         return is_whole and "word" not in self.looks_under_values(row.cells)
-
-
-def _filled(row: Row) -> tuple[str, ...]:
-    return tuple(row.cells[: row.extent])

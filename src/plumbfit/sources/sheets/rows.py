@@ -43,6 +43,11 @@ class Row:
         return count
 
     @property
+    def trimmed(self) -> tuple[str, ...]:
+        """The cells, without the empty ones at the end."""
+        return tuple(self.cells[: self.extent])
+
+    @property
     def mark(self) -> str:
         """The comment mark that it starts with, if any. Between quotes, that is just text."""
         first = self.text.lstrip(" ")[:1]
