@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 
-from benchmarks import analysis, exact, interfaces, methods, processes, reading
+from benchmarks import analysis, exact, interfaces, methods, panels, processes, reading
 from plumbfit.native.threads import thread_count
 
 SECTIONS = {
@@ -22,6 +22,9 @@ SECTIONS = {
         methods.penalties,
         methods.models,
         analysis.analysis,
+        panels.panels,
+        panels.graphs,
+        panels.streamed,
         interfaces.interfaces,
         interfaces.dask,
         processes.start_up,

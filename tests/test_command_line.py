@@ -231,7 +231,7 @@ def test_a_terminal_gets_a_progress_bar(folder, houses):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("fit h.csv price --cluster garden --cluster district", "--cluster is given 2 times"),
+        ("fit h.csv price" + " --cluster garden --cluster w" * 2, "up to 3 columns"),
         ("fit h.csv price --weights w --weights rooms", "--weights is given 2 times"),
         ("fit h.csv price --cov HC0 --cov=HC3", "--cov is given 2 times"),
         ("fit h.csv price --dayfirst --monthfirst", "--dayfirst or --monthfirst is given"),

@@ -210,11 +210,14 @@ def test_no_keyword_is_lost_on_plain_arrays(rng, width):
     values |= {"positive": True, "decimal": ",", "dayfirst": True}
     values |= {"date_format": "%Y", "percent": "number", "totals": False, "comments": True}
     values |= {"where": counts > 3}
-    plain = pf.fit(X, -X[:, 0] + y)
+    values |= {"time": rng.permutation(9000), "panel": np.arange(9000) % 2, "lags": 40}
+    partners = {"time": {"cov": "HAC"}, "lags": {"cov": "HAC"}}
+    partners["panel"] = {"cov": "HAC", "time": values["time"], "lags": 40}
     for name, keyword in KEYWORDS.items():
         value = values.get(name, counts if keyword.is_column else "1")
+        plain = pf.fit(X, -X[:, 0] + y, **partners.get(name, {}))
         try:
-            model = pf.fit(X, -X[:, 0] + y, **{name: value})
+            model = pf.fit(X, -X[:, 0] + y, **partners.get(name, {}), **{name: value})
         except pf.InputError as error:
             assert f"The {name} option is for tables" in str(error)
         else:

@@ -23,7 +23,9 @@ class Keyword:
     check: Callable[[Any, str], Any] | None = None  # (value, name) -> the value as it is kept
     parse: Callable[[str], Any] | None = None  # its flag's text, unless that is the value
     flag: str = ""  # unless it is --name
-    repeats: bool = False  # its flag can be given again, and takes a list with commas
+    repeats: bool = (
+        False  # its flag can be given again; unless it `is_column`, it also takes commas
+    )
     is_column: bool = False  # it is a column's name, or an array with one value for each row
     per_table: bool = False  # `update` takes it too
     only_for: str = ""  # the tables that can honour it, unless all can

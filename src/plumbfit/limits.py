@@ -4,6 +4,8 @@ from plumbfit.errors import InputError
 
 TERMS = 5_000
 CATEGORY_LEVELS = 5_000
+ABSORBED_FACTORS = 20
+LEVEL_SUMS = 2**29  # absorbed levels times columns, at 16 bytes each
 FORMULA_CHARACTERS = 200_000
 FORMULA_NESTING = 50
 CATEGORIES_IN_ONE_TERM = 8
@@ -17,5 +19,6 @@ def check_terms(count: int) -> None:
     if count > TERMS:
         raise InputError(
             f"The model would have {count:,} or more terms; the limit is {TERMS:,}. Use fewer "
-            "columns, categories or interactions, or pass a SciPy sparse matrix."
+            "columns or interactions, absorb a large category as in y ~ x | firm, or pass a SciPy "
+            "sparse matrix."
         )

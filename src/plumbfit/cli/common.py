@@ -48,10 +48,10 @@ def read_model(path: str) -> Fit:
     return read(path)
 
 
-def save_model(fit: Fit, path: str) -> None:
+def save_model(fit: Fit, path: str, with_effects: bool = True) -> None:
     from plumbfit.store.file import save
 
-    save(fit, path)
+    save(fit, path, with_effects)
 
 
 def check_table_output(path: str | None) -> None:

@@ -16,6 +16,7 @@ from plumbfit.cli.extras import Extras
 from plumbfit.cli.flags import METHOD_SETTINGS, PENALTY_SETTINGS, flag_of, given, with_flags
 from plumbfit.engine.spec import KEYWORDS, UPDATE_KEYWORDS
 from plumbfit.errors import InputError, MissingExtraError
+from plumbfit.moments.passes import CLUSTERS
 from plumbfit.words import quoted
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ def fit(
         str | None, text_option("FILE.html", "Write a page with the table and pictures.")
     ] = None,
     output: questions.Output = None,
+    effects: questions.Effects = None,
+    no_effects: questions.NoEffects = False,
     test: questions.Tests = None,
     anova: questions.Anova = False,
     anova_kind: questions.AnovaKind = None,
@@ -67,6 +70,8 @@ def fit(
         )
     destination = save or update
     in_place = bool(update and destination and _is_same_file(update, destination))
+    if no_effects and (not save or in_place):
+        raise InputError("--no-effects goes with --save, to a file that --update does not name.")
     with ExitStack() as stack:
         checks = []
         if update and in_place:
@@ -76,9 +81,10 @@ def fit(
         paths, request = _split(arguments, earlier)
         keywords = given(flags, KEYWORDS) if earlier else _keywords(flags, str(request))
         extras = Extras(plot, report, animate, check, partial or [])
-        common.check_outputs([destination, output, *extras.paths], paths)
-        common.check_outputs([output, *extras.paths], [update] if update else [])
+        common.check_outputs([destination, output, effects, *extras.paths], paths)
+        common.check_outputs([output, effects, *extras.paths], [update] if update else [])
         common.check_table_output(output)
+        common.check_table_output(effects)
         if scheduler:  # a worker can tell less of whether a file has changed
             checks.append(guards.watch(paths))
         data = OnCluster(paths) if scheduler else paths
@@ -91,16 +97,17 @@ def fit(
             answers, pictures = extras.train(job)
         result = answers.fit
         answers.ask(test, anova, anova_kind)
+        tables = answers.tables(output, effects)
         if as_json or not sys.stdout.isatty():  # or else the reader is about to see them as notes
             result.warn()
         for check_unchanged in checks:
             check_unchanged()
         for path, contents in pictures.items():
             common.write_file(path, contents)
-        if output:
-            answers.terms().save(output)
+        for path, table in tables.items():
+            table.save(path)
         if save and not in_place:
-            common.save_model(result, save)
+            common.save_model(result, save, not no_effects)
         answers.print(as_json)
         if update and in_place:
             # Last of all, so that a run that fails can be repeated without adding its rows twice.
@@ -151,9 +158,12 @@ def _keywords(flags: dict[str, Any], request: str) -> dict[str, Any]:
     # The library cannot tell these two from its defaults.
     if flags["cov"] and flags["cluster"]:
         raise InputError("--cluster gives its own standard errors (CR1), so leave out --cov.")
-    if flags["intercept"] and is_formula(request) and parse_formula(request).intercept is False:
+    formula = parse_formula(request) if flags["intercept"] and is_formula(request) else None
+    if formula and (formula.intercept is False or formula.absorbed):
         raise InputError("--intercept asks for an intercept, but the formula for none. Keep one.")
     keywords = given(flags, KEYWORDS)
+    if len(ways := flags["cluster"] or ()) > min(len(set(ways)), len(CLUSTERS)):
+        raise InputError(f"--cluster takes up to {len(CLUSTERS)} columns, each once.")
     method = flags["method"] or KEYWORDS["method"].default
     keywords["method"] = _configured("--method", METHODS, method, given(flags, METHOD_SETTINGS))
     settings = given(flags, PENALTY_SETTINGS)

@@ -56,7 +56,11 @@ def comma_separated(values: list[str] | None) -> list[str]:
 
 
 def _parameter(name: str, keyword: Keyword) -> inspect.Parameter:
-    text = keyword.help + " Separate them with commas." * keyword.repeats
+    text = (
+        keyword.help
+        + (" Give it again for more." if keyword.is_column else " Separate them with commas.")
+        * keyword.repeats
+    )
     flags = [keyword.flag] if keyword.flag else []
     kind: Any = bool if not keyword.metavar else list[str] if keyword.repeats else str
     option = Option(
@@ -81,7 +85,9 @@ def with_flags(keywords: Mapping[str, Keyword]) -> Callable[[Function], Function
 def given(flags: Mapping[str, Any], keywords: Mapping[str, Keyword]) -> dict[str, Any]:
     """The values of those `keywords` whose flags were given."""
     return {
-        name: comma_separated(flags[name]) if keyword.repeats else flags[name]
+        name: comma_separated(flags[name])
+        if keyword.repeats and not keyword.is_column
+        else flags[name]
         for name, keyword in keywords.items()
         if flags[name] is not None
     }

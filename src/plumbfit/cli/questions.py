@@ -30,6 +30,16 @@ Output = Annotated[
         help="Write the terms as .csv, .parquet, .md, .tex or .html.",
     ),
 ]
+Effects = Annotated[
+    str | None, text_option("FILE", "Write each absorbed level's effect, likewise.")
+]
+NoEffects = Annotated[
+    bool,
+    Option(
+        "--no-effects",
+        help="For --save: leave out the absorbed levels' labels and sums, which can reveal a row.",
+    ),
+]
 
 
 def _strict(value: Any) -> Any:
@@ -55,10 +65,12 @@ class Answers:
         if "check" in self.sections:  # which was made while the rows were open, and goes last
             self.sections["check"] = self.sections.pop("check")
 
-    def terms(self) -> Table:
-        from plumbfit.model.analysis import tidy
+    def tables(self, terms: str | None, effects: str | None) -> dict[str, Table]:
+        """By the path that each is to be written to."""
+        from plumbfit.model.analysis import effects_table, tidy
 
-        return tidy(self.fit, 0.95)
+        tables = {terms: tidy(self.fit, 0.95)} if terms else {}
+        return tables | ({effects: effects_table(self.fit)} if effects else {})
 
     def print(self, as_json: bool) -> None:
         from plumbfit.report.results import result_values

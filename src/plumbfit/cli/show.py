@@ -31,7 +31,9 @@ def show(
     ] = None,
     sd: Annotated[float | None, text_option("S", "For --invert: the readings' sd.")] = None,
     output: questions.Output = None,
+    effects: questions.Effects = None,
     save: Annotated[str | None, text_option("MODEL", "Write the refitted model.")] = None,
+    no_effects: questions.NoEffects = False,
 ) -> None:
     """Print a saved model's table, or ask more of it. No rows are read."""
     from plumbfit.engine import refitting
@@ -43,9 +45,12 @@ def show(
         raise InputError("--cov goes with --formula or --select.")
     if not invert and (weights is not None or sd is not None):
         raise InputError("--weights and --sd go with --invert.")
+    if no_effects and not save:
+        raise InputError("--no-effects goes with --save.")
     fit = common.read_model(model)
-    common.check_outputs([output, save], [model])
+    common.check_outputs([output, effects, save], [model])
     common.check_table_output(output)
+    common.check_table_output(effects)
     if formula:
         fit = refitting.refit(fit, formula, cov)
     if select:
@@ -58,10 +63,10 @@ def show(
         readings = _numbers(comma_separated(invert))
         x, lower, upper = Model(fit).invert(readings, weights=weights, sd=sd)
         answers.sections["invert"] = Table({"y": readings, "x": x, "lower": lower, "upper": upper})
-    if output:
-        answers.terms().save(output)
+    for path, table in answers.tables(output, effects).items():
+        table.save(path)
     if save:
-        common.save_model(fit, save)
+        common.save_model(fit, save, not no_effects)
     answers.print(as_json)
 
 

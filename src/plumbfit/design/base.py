@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from plumbfit.design.formula.expressions import Expression
+from plumbfit.design.formula.expressions import Category, Crossing, Expression, Lag
 from plumbfit.design.levels import Levels
 from plumbfit.moments.block import TARGET, Block, Label
+from plumbfit.moments.keys import Keys
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.notes import Note
@@ -25,6 +26,7 @@ class Values:
     labels: dict[str, Text]
     sparse: Any = None
     derived: dict[Expression, Array] = field(default_factory=dict)
+    keys: dict[str, Keys] = field(default_factory=dict)  # of absorbed factors
 
     def take(self, rows: Any) -> Values:
         return Values(
@@ -33,6 +35,7 @@ class Values:
             {name: column.take(rows) for name, column in self.labels.items()},
             None if self.sparse is None else self.sparse[rows],
             {part: values[rows] for part, values in self.derived.items()},
+            {name: column[rows] for name, column in self.keys.items()},
         )
 
 
@@ -41,6 +44,8 @@ class TermList(NamedTuple):
 
     labels: tuple[Label, ...]  # the terms, and then the target
     names: tuple[str, ...]
+    instrumented: int = 0  # how many of the last terms are
+    instruments: tuple[Label, ...] = ()
 
 
 class WrittenTerm(NamedTuple):
@@ -77,6 +82,17 @@ class Design(Protocol):
     is_plain: bool  # every term is a column as it stands
     allows_missing: bool  # whether NaN drops a row, or is an error
     computed: frozenset[str]  # columns that pass through arithmetic, which could hide a NaN
+    categories: Sequence[Category]
+    offsets: Sequence[Expression]
+    absorbed: Sequence[Crossing]
+    is_instrumented: bool
+    learned: Mapping[str, tuple[float, ...]]  # these three as in `Blueprint`
+    centres: Mapping[int, float]
+    lags: Mapping[str, Lag]
+
+    @property
+    def structural(self) -> Design:
+        """Without the instruments, which only fitting needs."""
 
     @property
     def learners(self) -> Sequence[Expression]:

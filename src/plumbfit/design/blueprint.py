@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from plumbfit.design.formula.expressions import Lag
 from plumbfit.design.formula.grammar import Formula, parse_formula
+from plumbfit.moments.periods import Step
 from plumbfit.sources.cells.meaning import Kind
 from plumbfit.sources.columns import DURATION
 
@@ -20,6 +22,8 @@ class Blueprint:
     constants: tuple[str, ...] = ()  # such as pi, where no column had that name
     learned: dict[str, tuple[float, ...]] = field(default_factory=dict)  # see `Learned`
     array_width: int = 0  # of X, if the columns are some of an array's x0, x1 and so on
+    lags: dict[str, Lag] = field(default_factory=dict)
+    step: Step | None = None  # of the lags' periods, unless each row is one
 
     def formula(self) -> Formula:
         return parse_formula(self.text, self.dot, self.target, self.constants)

@@ -21,9 +21,9 @@ class Piece:
 
 
 def code_terms(
-    terms: Sequence[Term], intercept: bool, every_level: bool
+    terms: Sequence[Term], intercept: bool, every_level: bool, given: Sequence[Term] = ()
 ) -> dict[Term, list[Piece]]:
-    """For each term in order, its share of the pieces that span them all.
+    """For each term in order, its share of the pieces that span them all, beyond those `given`.
 
     A term with categories A and B spans four things: a constant, A, B and A:B, each without base
     levels. Simpler terms claim what they span first. What remains of each is then put back
@@ -32,7 +32,7 @@ def code_terms(
     """
     spanned: set[frozenset[object]] = {frozenset()} if intercept else set()
     pieces: dict[Term, list[Piece]] = {}
-    for term in sorted(terms, key=len):
+    for term in [*sorted(given, key=len), *sorted(terms, key=len)]:
         whole = Piece(term)
         if not whole.categories:
             spanned.add(frozenset(term))

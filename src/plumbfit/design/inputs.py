@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,19 @@ from plumbfit.design.base import Values
 from plumbfit.design.formula.evaluation import Learned, Scope
 from plumbfit.design.formula.expressions import COMPARISONS, DATE_PARTS, Category, Expression
 from plumbfit.errors import InputError
+from plumbfit.moments.keys import Keys
+from plumbfit.moments.periods import Times
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.sources.batch import Batch
 from plumbfit.sources.cells.calendar import LEVELS_OF_PART
-from plumbfit.sources.cells.meaning import canonical_label, read_labels, read_numbers
+from plumbfit.sources.cells.keys import keys_of_levels, read_keys
+from plumbfit.sources.cells.meaning import (
+    canonical_label,
+    read_labels,
+    read_numbers,
+    read_numbers_or_times,
+)
 from plumbfit.sources.cells.spellings import TRUTH
 from plumbfit.sources.columns import DURATION, Numbers, Text
 from plumbfit.words import quoted
@@ -106,6 +115,26 @@ def read_category(batch: Batch, category: Category) -> Text:
     first, levels = LEVELS_OF_PART[category.date_part]
     codes = np.nan_to_num(numbers - first, nan=-1).astype(np.int64)
     return Text(codes, list(levels), categorical=True, declared=True)
+
+
+def read_factor(batch: Batch, category: Category) -> Keys:
+    if not category.date_part:
+        return read_keys(batch, category.column)
+    column = read_category(batch, category)
+    return replace(keys_of_levels(column.labels), codes=column.codes)
+
+
+def read_times(batch: Batch, name: str) -> Times:
+    """Of the column that orders the rows."""
+    column = read_numbers_or_times(batch, name)
+    if not column.is_time:
+        values = column.values.astype(np.float64, copy=False)
+        for row in np.flatnonzero(np.abs(values) >= 2**53)[:1]:
+            problem = "which is too large to count periods by. Give it as a date."
+            raise batch.error(name, int(row), values[row], problem)
+        return Times(values)
+    both = (_microseconds(batch, name, on_own_clock)[0] for on_own_clock in (False, True))
+    return Times(*(np.where(column.missing(), np.nan, own) for own in both))
 
 
 def check_comparisons(expression: Expression, is_date: Callable[[str], bool]) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from plumbfit import limits
 from plumbfit.design.formula.expressions import Category
+from plumbfit.design.formula.tokens import ticked
 from plumbfit.errors import InputError
 from plumbfit.sources.cells.meaning import kind_of
 from plumbfit.sources.cells.numerals import PLAIN, parse_numeral
@@ -86,7 +87,8 @@ def check_level_count(name: str, count: int) -> None:
     if count > limits.CATEGORY_LEVELS:
         raise InputError(
             f"Column {quoted(name)} has {count:,} or more different labels; the limit for a "
-            f"category is {limits.CATEGORY_LEVELS:,}. Leave it out, or group its labels."
+            f"category is {limits.CATEGORY_LEVELS:,}. Absorb it, as in y ~ x | "
+            f"{ticked(name)}, or leave it out."
         )
 
 

@@ -35,6 +35,7 @@ def matching_rows(
     )
     if isinstance(design, TableDesign):
         expected = [*(design.target.columns() if with_target else ()), *design.wanted(with_target)]
+        expected = [design.lags[name].column if name in design.lags else name for name in expected]
         table = _open_by_name(design, data, reading.expecting(expected))
     elif opened := open_table(data, reading):
         table = opened
@@ -79,6 +80,8 @@ def _is_one_row(data: Any, design: TableDesign) -> bool:
 
 def _named_by_position(design: TableDesign, data: Any, reading: Reading) -> Source:
     reading.refuse_unless(())
+    if design.lags:
+        raise InputError("This model has lags, so its rows must be a table with named columns.")
     is_sparse = library_of(data) == "scipy"
     array: Any = data if is_sparse else as_array(data, "X")
     if array.shape[1:] == (design.blueprint.array_width,):  # all the columns of the larger model

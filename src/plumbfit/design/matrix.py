@@ -1,8 +1,10 @@
 """The design of plain arrays: each column of X is a term."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from types import MappingProxyType
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,6 +34,13 @@ class MatrixDesign:
     learners = ()
     allows_missing = False
     computed: frozenset[str] = frozenset()
+    categories: Sequence[Any] = ()
+    offsets: Sequence[Any] = ()
+    absorbed: Sequence[Any] = ()
+    is_instrumented = False
+    learned: Mapping[str, Any] = MappingProxyType({})
+    centres: Mapping[int, float] = MappingProxyType({})
+    lags: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, width: int, intercept: bool, targets: int = 1) -> None:
         self.blueprint = MatrixBlueprint(width, intercept)
@@ -40,6 +49,10 @@ class MatrixDesign:
         self.targets = tuple(range(TARGET, TARGET - targets, -1))
         self._features: tuple[Label, ...] = tuple(range(width))
         self._terms = TermList((*self._features, TARGET), tuple(f"x{j}" for j in range(width)))
+
+    @property
+    def structural(self) -> Self:
+        return self
 
     def wanted(self, with_target: bool) -> Wanted:
         return {FEATURES: False, TARGETS: False} if with_target else {FEATURES: False}

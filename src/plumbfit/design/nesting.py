@@ -32,8 +32,13 @@ def as_table_design(design: Design) -> TableDesign:
 def formula_of(design: TableDesign, sources: Sequence[str]) -> str:
     """With these terms, and the design's own target, offsets and intercept."""
     offsets = [f"offset({offset.source()})" for offset in design.offsets]
-    right = ["0"] * (not design.intercept) + [*sources, *offsets]
-    return f"{design.target.source()} ~ {' + '.join(right) or '1'}"
+    right = ["0"] * (not design.intercept and not design.absorbed) + [*sources, *offsets]
+    return f"{design.target.source()} ~ {' + '.join(right) or '1'}{_absorbing(design)}"
+
+
+def _absorbing(design: TableDesign) -> str:
+    factors = (":".join(each.source() for each in own) for own in design.absorbed)
+    return f" | {' + '.join(factors)}" if design.absorbed else ""
 
 
 def _spelled_out(design: TableDesign, request: str) -> str:
@@ -45,11 +50,17 @@ def _spelled_out(design: TableDesign, request: str) -> str:
         text = f"{design.target.source()} {text.lstrip('. ')}"
     tokens = Tokens(text, "the formula")
     dots = []
+    has_bar = False
     while (token := tokens.advance()).kind != "end":
         dots += [token.position] * (token[:2] == ("symbol", "."))
+        has_bar |= token[:2] == ("symbol", "|")
     if not dots:
         return text
+    if design.is_instrumented:
+        raise InputError("With instruments, write the smaller formula in full.")
     whole = formula_of(design, [term.source for term in design.written_terms()]).partition(" ~ ")[2]
+    whole = whole.removesuffix(_absorbing(design))
+    text += _absorbing(design) * (not has_bar)
     if len(dots) > 1 or not text[: dots[0]].rstrip().endswith("~"):
         raise InputError('Here a dot stands for the model\'s terms, and comes first: "~ . - b".')
     return text[: dots[0]] + whole + text[dots[0] + 1 :]
@@ -59,7 +70,7 @@ def smaller_design(design: TableDesign, request: str, intercept: bool) -> TableD
     old = design.blueprint
     text = _spelled_out(design, request)
     formula = parse_formula(text, (), None, old.constants)
-    for name in formula.mentioned:
+    for name in [*formula.mentioned, *formula.read_as_values()]:
         if name not in old.kinds:
             alike = [other for other in old.kinds if loose(other) == loose(name)]
             raise InputError(
@@ -71,19 +82,25 @@ def smaller_design(design: TableDesign, request: str, intercept: bool) -> TableD
             f"{quoted(':'.join(factor.source() for factor in term))} is not there to remove. The "
             f"model's terms are {listed((each.source for each in design.written_terms()), 20)}."
         )
-    if formula.target != design.target or set(formula.offsets) != set(design.offsets):
+    is_alike = formula.target == design.target and set(formula.offsets) == set(design.offsets)
+    if not is_alike or list(map(_names, formula.absorbed)) != list(map(_names, design.absorbed)):
         raise InputError(
-            f"A smaller model keeps the target and any offset, as in: {formula_of(design, ['...'])}"
+            "A smaller model keeps the target and any offset or absorbed factor, as in: "
+            f"{formula_of(design, ['...'])}"
         )
-    if formula.intercept and not intercept:
+    used = [*formula.mentioned, *formula.read_as_values()]
+    lags = {name: lag for name, lag in (formula.lags | old.lags).items() if name in used}
+    used += [lag.column for lag in lags.values()]
+    if formula.intercept and not intercept and not design.absorbed:
         raise InputError("This model was fitted with intercept=False, so leave out the 1.")
     blueprint = replace(
         old,
         text=text,
         target=None,
         dot=(),
-        intercept=intercept and formula.intercept is not False,
-        kinds={name: old.kinds[name] for name in formula.mentioned},
+        intercept=intercept and formula.intercept is not False and not design.absorbed,
+        kinds={name: old.kinds[name] for name in used},
+        lags=lags,
         centres={},
     )
     small = TableDesign(blueprint, formula)

@@ -14,7 +14,13 @@ import numpy as np
 from plumbfit import limits
 from plumbfit.design.blueprint import Blueprint
 from plumbfit.design.formula.evaluation import rounded
-from plumbfit.design.formula.grammar import Formula, constants_beside, is_formula, parse_formula
+from plumbfit.design.formula.grammar import (
+    Formula,
+    columns_of,
+    constants_beside,
+    is_formula,
+    parse_formula,
+)
 from plumbfit.design.formula.hints import stata_hint
 from plumbfit.design.polynomials import choose_centre
 from plumbfit.design.table import TableDesign
@@ -98,15 +104,16 @@ def plan_design(
     constants = constants_beside(text, table.names)
     formula = parse_formula(text, (), target, constants)
     _check_spelling(text, formula, table.names)
-    if formula.intercept and not intercept:
+    if formula.intercept and not intercept and not formula.absorbed:
         raise InputError(
             "The formula's 1 asks for an intercept, but the options for none. Keep one."
         )
     positions = find_columns(table.names, [*formula.mentioned, *reserved], table.name)
     dot: list[str] = []
     if formula.has_dot:
-        apart = (name for each in (formula.target, *formula.offsets) for name in each.columns())
-        taken = {positions[name] for name in [*apart, *reserved]}
+        others = *formula.absorbed, *formula.instrumented, *formula.instruments
+        apart = columns_of([(formula.target, *formula.offsets), *others])
+        taken = {positions[name] for name in [*apart, *reserved] if name not in formula.lags}
         spelled = {position: name for name, position in positions.items()}
         dot = [
             spelled.get(at, name)
@@ -115,7 +122,7 @@ def plan_design(
         ]
         limits.check_terms(len(dot))
         formula = parse_formula(text, tuple(dot), target, constants)
-    wanted = dict.fromkeys(_used(formula), False)
+    wanted = dict.fromkeys(_sources(formula).values(), False)
     profiles = table.inspect(
         wanted, _profile_columns, types_suffice=not any(map(_UNNAMED.fullmatch, wanted))
     )
@@ -138,15 +145,18 @@ def plan_design(
     if notes:
         dot = [name for name in dot if not left_out.get(name)]
         formula = parse_formula(text, tuple(dot), target, constants)
-    if formula.has_dot and not formula.terms:
+    if formula.has_dot and not formula.terms and not formula.instrumented:
         problem = f"{table.name} has no other column to fit the target on."
         raise InputError(" ".join([problem, *(note.text for note in notes)]))
-    profiles = {name: profiles[name] for name in _used(formula)}
+    profiles = {name: profiles[own] for name, own in _sources(formula).items()}
+    factors: dict[str, Kind] = dict.fromkeys(columns_of(formula.absorbed), "category")
+    has_intercept = intercept and formula.intercept is not False and not formula.absorbed
     blueprint = Blueprint(
-        text, target, tuple(dot), intercept and formula.intercept is not False,
-        {name: profile.kind or "number" for name, profile in profiles.items()},
+        text, target, tuple(dot), has_intercept,
+        factors | {name: profile.kind or "number" for name, profile in profiles.items()},
         {name: profile.unit for name, profile in profiles.items() if profile.unit},
         {}, every_level, constants,
+        lags={name: lag for name, lag in formula.lags.items() if name in profiles},
     )  # fmt: skip
     design = TableDesign(blueprint, formula)
     design.check_has_parameters()
@@ -155,10 +165,13 @@ def plan_design(
     notes += [
         Note(f"Column {quoted(name)} {profile.note}.")
         for name, profile in profiles.items()
-        if profile.note and name not in explicit
+        if profile.note and name not in explicit and name not in formula.lags
     ]
     if centre and design.families:
-        wanted = {**selected_by, **design.wanted(with_target=True)}
+        own = {
+            n: text for n, text in design.wanted(with_target=True).items() if n not in design.lags
+        }
+        wanted = {**selected_by, **own}
         centres = table.inspect(wanted, partial(_centres, design, select), types_suffice=False)
         design = TableDesign(replace(blueprint, centres=centres), formula)
     return design, notes
@@ -177,14 +190,11 @@ def _check_spelling(text: str, formula: Formula, names: Sequence[str]) -> None:
             )
 
 
-def _used(formula: Formula) -> list[str]:
-    names = [
-        name
-        for term in [*formula.terms, formula.offsets]
-        for factor in term
-        for name in factor.columns()
-    ]
-    return list(dict.fromkeys([*names, *formula.target.columns()]))
+def _sources(formula: Formula) -> dict[str, str]:
+    """For each column whose kind matters, and each that a lag is of: the table's own column."""
+    lags = formula.lags
+    own = {name: lags[name].column if name in lags else name for name in formula.read_as_values()}
+    return own | {name: name for name in own.values()}
 
 
 def _profile_columns(head: list[Batch]) -> dict[str, Profile]:
@@ -281,12 +291,14 @@ def _row_numbers(name: str, batch: Batch) -> str:
 def _centres(
     design: TableDesign, select: Callable[[Batch], Batch], head: list[Batch]
 ) -> dict[int, float]:
-    scopes = [design.scope(design.read(batch, with_target=False)) for batch in map(select, head)]
+    bases = {first: design.pieces[first].numeric[0] for first in design.families}
+    # A learner centres its values, or bounds them. Lags are not known yet.
+    bases = {
+        f: b for f, b in bases.items() if not b.learners() and not design.lags.keys() & b.columns()
+    }
+    scopes = [design.scope(design.read_for(list(bases.values()), select(batch))) for batch in head]
     centres = {}
-    for first in design.families:
-        base = design.pieces[first].numeric[0]
-        if base.learners():  # which centre it, or bound it
-            continue
+    for first, base in bases.items():
         with np.errstate(all="ignore"):
             parts = [rounded(scope.evaluate(base)) for scope in scopes]
         if centre := choose_centre(np.concatenate(parts)):

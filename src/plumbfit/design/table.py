@@ -1,9 +1,10 @@
 """The design of a table: a formula, and what each of its columns turned out to be."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial, reduce
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property, partial, reduce
 from itertools import product
 from operator import mul
 from typing import Any
@@ -15,14 +16,23 @@ from plumbfit.design.base import Feature, Place, TermList, Values, WrittenTerm
 from plumbfit.design.blueprint import Blueprint
 from plumbfit.design.coding import code_terms
 from plumbfit.design.formula.evaluation import Scope, rounded
-from plumbfit.design.formula.expressions import SCALINGS, Category, Expression, Factor, Term
-from plumbfit.design.formula.grammar import Formula
+from plumbfit.design.formula.expressions import (
+    SCALINGS,
+    Category,
+    Crossing,
+    Expression,
+    Factor,
+    Lag,
+    Term,
+)
+from plumbfit.design.formula.grammar import Formula, columns_of
 from plumbfit.design.formula.tokens import ticked
 from plumbfit.design.inputs import (
     check_comparisons,
     derived_parts,
     read_category,
     read_derived,
+    read_factor,
     scope_of,
 )
 from plumbfit.design.levels import Levels, check_level_count
@@ -30,6 +40,7 @@ from plumbfit.design.polynomials import expansion, polynomial_families
 from plumbfit.design.written import written_terms
 from plumbfit.errors import InputError
 from plumbfit.moments.block import NO_SPARSE, OFFSET, TARGET, Block, Label, Sparse
+from plumbfit.moments.keys import crossed
 from plumbfit.moments.precision import FLOAT64_PRECISION, measured_precision
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
@@ -55,17 +66,28 @@ class TableDesign:
         self.target_name = formula.target.title()
         bare = blueprint.target
         self.whole_formula: str | None = f"{ticked(bare)} {self.formula}" if bare else self.formula
-        explicit = {f.name: f for term in formula.terms for f in term if isinstance(f, Category)}
-        terms: dict[frozenset[Factor], Term] = {}
-        for term in formula.terms:
-            factors = tuple(dict.fromkeys(self._resolved(factor, explicit) for factor in term))
-            terms.setdefault(frozenset(factors), factors)
-        self._coded = code_terms(list(terms.values()), self.intercept, blueprint.every_level)
-        self._written_families = formula.families
-        self.pieces = tuple(piece for pieces in self._coded.values() for piece in pieces)
+        self.learned: Mapping[str, tuple[float, ...]] = blueprint.learned
+        self.centres: Mapping[int, float] = blueprint.centres
+        self.lags: Mapping[str, Lag] = blueprint.lags
+        self.absorbed: Sequence[Crossing] = formula.absorbed
+        self.is_instrumented = bool(formula.instrumented)
+        self._formula = formula
+        exogenous, instrumented, instruments = self._resolved_terms(formula)
+        coding = self.intercept or bool(self.absorbed), blueprint.every_level
+        self._coded = code_terms(exogenous, *coding)
+        self._exogenous = sum(map(len, self._coded.values()))  # pieces
+        beyond = []
+        if instrumented:
+            self._coded |= code_terms(instrumented, *coding, given=exogenous)
+            beyond = list(code_terms(instruments, *coding, given=exogenous).values())
+        self._modelled = sum(map(len, self._coded.values()))  # the instruments' pieces come last
+        self.pieces = tuple(piece for own in (*self._coded.values(), *beyond) for piece in own)
         self.width = len(self.pieces)
-        self.offsets = formula.offsets
-        self.categories = list(dict.fromkeys(c for piece in self.pieces for c in piece.categories))
+        self.offsets: Sequence[Expression] = formula.offsets
+        self._absorbed_columns = {each.name: each for own in self.absorbed for each in own}
+        self.categories: Sequence[Category] = list(
+            dict.fromkeys(c for piece in self.pieces for c in piece.categories)
+        )
         numeric = [*(factor for piece in self.pieces for factor in piece.numeric), *self.offsets]
         self._numeric = list(dict.fromkeys(name for f in numeric for name in f.numeric_columns()))
         self._derived = derived_parts(numeric)
@@ -73,21 +95,40 @@ class TableDesign:
         self.computed = frozenset(
             n for f in [*self._expressions, *self.offsets] for n in f.columns()
         )
-        self.is_plain = not self.computed and all(
+        self.is_plain = not (self.computed or self.absorbed) and all(
             len(p.numeric) == len(p.factors) == 1 for p in self.pieces
         )
         self.learners = list(dict.fromkeys(p for f in self._expressions for p in f.learners()))
-        self.inputs = list(
-            dict.fromkeys(
-                n for term in [*terms.values(), self.offsets] for f in term for n in f.columns()
-            )
-        )
-        self.families = polynomial_families(self.pieces) if self.intercept else {}
+        terms = [*exogenous, *instrumented, *instruments, formula.offsets, *self.absorbed]
+        self.inputs = columns_of(terms)
+        # Centring mixes a power with lower ones, which might then be instrumented and it not.
+        may_centre = self.intercept and not self.is_instrumented
+        self.families = polynomial_families(self.pieces) if may_centre else {}
         self._centred = {
             piece: (self.pieces[first].numeric[0], centre, power)
             for first, centre in blueprint.centres.items()
             for power, piece in enumerate(self.families[first], 1)
         }
+
+    @cached_property
+    def structural(self) -> "TableDesign":
+        formula = self._formula
+        return (
+            TableDesign(self.blueprint, formula._replace(instruments=()))
+            if formula.instruments
+            else self
+        )
+
+    def _resolved_terms(self, formula: Formula) -> Iterator[list[Term]]:
+        parts = formula.terms, formula.instrumented, formula.instruments
+        written = (factor for part in parts for term in part for factor in term)
+        explicit = {factor.name: factor for factor in written if isinstance(factor, Category)}
+        for part in parts:
+            terms: dict[frozenset[Factor], Term] = {}
+            for term in part:
+                factors = tuple(dict.fromkeys(self._resolved(factor, explicit) for factor in term))
+                terms.setdefault(frozenset(factors), factors)
+            yield list(terms.values())
 
     def _resolved(self, factor: Factor, explicit: Mapping[str, Category]) -> Factor:
         """A column of labels is a category, and so is any power of it."""
@@ -97,7 +138,9 @@ class TableDesign:
         return factor
 
     def check_has_parameters(self) -> None:
-        if not self.pieces and not self.intercept:
+        if self.is_instrumented and self._modelled == self._exogenous:
+            raise InputError("The other terms determine those that are instrumented. Remove them.")
+        if not self.pieces and not self.intercept and not self.absorbed:
             raise InputError(
                 "The formula has no terms and no intercept, so there is nothing to fit."
             )
@@ -114,6 +157,7 @@ class TableDesign:
 
     def wanted(self, with_target: bool) -> Wanted:
         as_text: list[Factor] = [*self.categories, *self._derived_parts(with_target)]
+        as_text += self._absorbed_columns.values()
         numeric = dict.fromkeys(self._numeric_columns(with_target), False)
         return numeric | {each.columns()[0]: True for each in as_text}
 
@@ -125,6 +169,7 @@ class TableDesign:
             self._numeric_columns(with_target), self._derived_parts(with_target), batch
         )
         values.labels = {each.name: read_category(batch, each) for each in self.categories}
+        values.keys = {name: read_factor(batch, c) for name, c in self._absorbed_columns.items()}
         return values
 
     def read_for(self, expressions: Sequence[Expression], batch: Batch) -> Values:
@@ -188,6 +233,11 @@ class TableDesign:
             (*(column[2] for column in dense), *(cell[3] for cell in cells for _ in cell[0])),
             sparse,
             extras=extras,
+            factors=tuple(
+                crossed([values.keys[each.name] for each in own])
+                for own in self.absorbed
+                if values.keys
+            ),
         )
 
     def _checked(
@@ -284,7 +334,14 @@ class TableDesign:
                     for f in piece.factors
                 ))  # fmt: skip
         limits.check_terms(len(labels))
-        return TermList((*labels, target), self._distinct(labels, names))
+        if not self.is_instrumented:
+            return TermList((*labels, target), self._distinct(labels, names))
+        pieces = [label if isinstance(label, int) else label[0] for label in labels]
+        first, last = (bisect_left(pieces, piece) for piece in (self._exogenous, self._modelled))
+        own = labels[:last]
+        return TermList(
+            (*own, target), self._distinct(own, names[:last]), last - first, tuple(labels[last:])
+        )
 
     def _distinct(self, labels: list[Label], names: list[str]) -> tuple[str, ...]:
         """Put backticks round a column that is called Intercept, or like another term."""
@@ -310,7 +367,7 @@ class TableDesign:
     def written_terms(self) -> list[WrittenTerm]:
         numbers = iter(range(self.width))
         pieces = {term: [next(numbers) for _ in own] for term, own in self._coded.items()}
-        return written_terms(pieces, self._written_families)
+        return written_terms(pieces, self._formula.families)
 
     def splits_a_polynomial(self) -> bool:
         """Whether powers that were centred together are separate terms."""
@@ -333,12 +390,15 @@ class TableDesign:
             notes.append("Predictions include the offset, and R² is of the target less the offset.")
         as_labels = self.wanted(with_target=True)
         kinds = self.blueprint.kinds
-        if times := [name for name in kinds if kinds[name] == "time" and not as_labels.get(name)]:
+        if times := [
+            name for name in kinds if kinds[name] == "time" and as_labels.get(name) is False
+        ]:
             notes.append(f"Times are in days, and dates count from 1970-01-01: {listed(times)}.")
         return list(map(Note, notes))
 
     def only_feature(self) -> Feature | None:
-        if len(self.inputs) != 1 or self.categories or self._derived:
+        is_changed = self.absorbed or self.is_instrumented or self.lags
+        if len(self.inputs) != 1 or self.categories or self._derived or is_changed:
             return None
         [name] = self.inputs
         if self.blueprint.kinds[name] != "time":

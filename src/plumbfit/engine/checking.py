@@ -22,10 +22,9 @@ from plumbfit.engine.revisiting import (
 )
 from plumbfit.engine.roles import precision_weights
 from plumbfit.errors import InputError
-from plumbfit.inference.groups import Group, Grouped
-from plumbfit.inference.statistics import f_p_value
+from plumbfit.inference.groups import added
+from plumbfit.inference.outcomes import Outcome, chi_squared_test, f_test
 from plumbfit.moments.block import OFFSET, Block, Label
-from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments, merge
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch, Source
@@ -33,12 +32,6 @@ from plumbfit.sources.batch import Batch, Source
 TESTS = "heteroskedasticity", "autocorrelation", "curvature", "normality"
 _RESIDUAL, _SQUARED_FIT, _CUBED_FIT, _PREVIOUS, _SQUARED_RESIDUAL = range(-2, -7, -1)  # labels
 _PRECISION = 1e-13  # of those columns
-
-
-class Outcome(NamedTuple):
-    statistic: float = math.nan
-    p: float = math.nan
-    reason: str = ""  # why there is no test
 
 
 class Findings(NamedTuple):
@@ -58,25 +51,11 @@ class _Sums(NamedTuple):
     totals: Totals
 
 
-def _with_columns(block: Block, columns: Mapping[Label, Array]) -> Block:
-    width = block.dense_width
-    return replace(
-        block,
-        dense=[*block.dense, *columns.values()],
-        labels=(*block.labels[:width], *columns, *block.labels[width:]),
-        precision=(
-            *block.precision[:width],
-            *[_PRECISION] * len(columns),
-            *block.precision[width:],
-        ),
-    )
-
-
 def _after(block: Block, previous: Array) -> Moments:
     """`previous` are Pearson's residuals, so they are put in the units of each row's own."""
     weights = precision_weights(block.extras)
     lagged = previous if weights is None else previous / np.sqrt(weights)
-    return Moments.of(_with_columns(block, {_PREVIOUS: lagged}))
+    return Moments.of(block.with_columns({_PREVIOUS: lagged}, _PRECISION))
 
 
 def _sums(examiner: Examiner, centre: float, spread: float, batch: Batch) -> _Sums:
@@ -86,11 +65,13 @@ def _sums(examiner: Examiner, centre: float, spread: float, batch: Batch) -> _Su
     pearson = rows.weighted / examiner.norm
     squares = pearson * pearson
     frequencies = block.extras.get("frequencies")
-    unweighted = replace(_with_columns(block, {_SQUARED_RESIDUAL: squares}), weights=frequencies)
+    unweighted = replace(
+        block.with_columns({_SQUARED_RESIDUAL: squares}, _PRECISION), weights=frequencies
+    )
     counted = pearson if frequencies is None else pearson * frequencies
     powers = [counted, counted * pearson, counted * squares, counted * pearson * squares]
     columns: dict[Label, Array] = {_RESIDUAL: rows.residuals, _SQUARED_FIT: fitted * fitted}
-    block = _with_columns(block, columns | {_CUBED_FIT: fitted * fitted * fitted})
+    block = block.with_columns(columns | {_CUBED_FIT: fitted * fitted * fitted}, _PRECISION)
     return _Sums(
         block.take(np.arange(1)) if block.rows else None,
         float(pearson[-1]) if block.rows else 0.0,
@@ -119,29 +100,8 @@ def _merged(parts: list[_Sums]) -> _Sums:
     )
 
 
-def _added(
-    moments: Moments,
-    given: tuple[Label, ...],
-    tested: tuple[Label, ...],
-    target: Label,
-    intercept: bool,
-) -> tuple[int, int, float]:
-    """(the df of the tested columns, the df left, the share of the remainder that they explain)."""
-    scatter = Scatter(moments, (*given, *tested, target), intercept)
-    places = list(range(scatter.terms))
-    groups = [
-        Group("", own, frozenset(), 1) for own in (places[: len(given)], places[len(given) :])
-    ]
-    sums = Grouped(scatter, groups).sequential([0, 1])
-    remainder = sums.explained[1] + sums.rss
-    share = sums.explained[1] / remainder if remainder > scatter.noise[-1] ** 2 else math.nan
-    return int(sums.df[1]), scatter.rows - int(sums.df.sum()) - intercept, float(share)
-
-
 def _chi_squared(statistic: float, df: int) -> Outcome:
-    if not df or math.isnan(statistic):
-        return Outcome(reason="the terms, or the sizes of the residuals, do not vary")
-    return Outcome(statistic, float(f_p_value(statistic / df, df, math.inf)))
+    return chi_squared_test(statistic, df, "the terms, or the sizes of the residuals, do not vary")
 
 
 def _jarque_bera(powers: Array, rows: int) -> Outcome:
@@ -159,19 +119,19 @@ def _outcomes(fit: Fit, sums: _Sums, has_frequencies: bool) -> dict[str, Outcome
     terms = fit.terms.labels[:-1]
     rows = sums.totals.rows
     weighted = merge([*sums.weighted, _after(sums.first, np.zeros(1))])
-    df, _, share = _added(sums.unweighted, (), terms, _SQUARED_RESIDUAL, True)
+    df, _, share = added(sums.unweighted, (), terms, _SQUARED_RESIDUAL, True)
     koenker = _chi_squared(rows * share, df)
-    df, _, share = _added(weighted, terms, (_PREVIOUS,), _RESIDUAL, fit.design.intercept)
+    df, _, share = added(weighted, terms, (_PREVIOUS,), _RESIDUAL, fit.design.intercept)
     godfrey = _chi_squared(rows * share, df)
     if has_frequencies:
         godfrey = Outcome(reason="rows with frequencies have no order")
-    df, left, share = _added(
-        weighted, terms, (_SQUARED_FIT, _CUBED_FIT), _RESIDUAL, fit.design.intercept
-    )
-    reset = Outcome(reason="the terms can already follow any bend in the fitted values")
-    if df and left:
-        statistic = share / max(1 - share, 1e-300) * left / df
-        reset = Outcome(statistic, float(f_p_value(statistic, df, left)))
+    bends = added(weighted, terms, (_SQUARED_FIT, _CUBED_FIT), _RESIDUAL, fit.design.intercept)
+    reset = f_test(*bends, "the terms can already follow any bend in the fitted values")
+    if fit.design.absorbed:
+        godfrey = Outcome(
+            reason="absorbing effects makes residuals correlate; cluster by unit anyway"
+        )
+        reset = Outcome(reason="the test would have to absorb the effects anew")
     return dict(zip(TESTS, (koenker, godfrey, reset, _jarque_bera(sums.powers, rows)), strict=True))
 
 
@@ -198,6 +158,8 @@ def findings_in(fit: Fit, source: Source, encoder: Encoder) -> Findings:
     outcomes = dict.fromkeys(TESTS, Outcome(reason=obstacle))
     if not obstacle:
         outcomes = _outcomes(fit, sums, "frequencies" in encoder.roles)
+    if projection := fit.reduction and fit.reduction.projection:
+        outcomes |= {"wu_hausman": projection.wu_hausman(), "sargan": projection.sargan()}
     return Findings(outcomes, list(suspects(sums.extremes)))
 
 

@@ -77,7 +77,7 @@ class Curve:
 
     def is_extrapolated(self, x: Array) -> Array:
         """On a line, that is over four standard deviations from the rows' mean."""
-        knots = getattr(self._fit.design.blueprint, "learned", {})
+        knots = self._fit.design.learned
         is_far = np.isfinite(x) & (self.remoteness(x) > 10)
         for spline in self._fit.design.learners:
             if spline.operation in SPLINES and spline.operands[0].name is not None:
@@ -89,8 +89,8 @@ class Curve:
         fit = self._fit
         scatter = fit.scatter
         means = scatter.data_means()[:-1]
-        learned = [x for own in getattr(fit.design.blueprint, "learned", {}).values() for x in own]
-        centres = list(getattr(fit.design.blueprint, "centres", {}).values())
+        learned = [x for own in fit.design.learned.values() for x in own]
+        centres = list(fit.design.centres.values())
         seeds = np.unique([*-_SIZES, 0.0, *_SIZES, *means, *learned, *centres])
         middle = seeds[np.argmin(self.remoteness(seeds))]
         distances = np.sort(np.concatenate([_SIZES, abs(middle) * np.geomspace(1e-15, 1, 150)]))

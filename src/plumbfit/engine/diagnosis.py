@@ -75,7 +75,10 @@ class Diagnosis:
         caution = "Only `fitted` and `residual` hold for a row that was not among those."
         if not self._examiner.has_leverage:
             caution = ""
-            warn("Leverage and influence are those of plain least squares, so here they are NaN.")
+            warn(
+                "Leverage and influence are those of plain least squares, with one absorbed factor "
+                "at most, so here they are NaN."
+            )
         elif self._examiner.sigma != self._examiner.sigma:
             warn("The fit is perfect, so there is no noise to standardise its residuals by.")
         warn_of(totals, self._fit, caution)

@@ -14,6 +14,7 @@ from plumbfit.design.inputs import gaps_in
 from plumbfit.design.levels import Levels
 from plumbfit.engine.roles import (
     Roles,
+    missing_in,
     read_role,
     row_weights,
     title_of,
@@ -91,7 +92,7 @@ class Encoder:
         drops = design.allows_missing or not self.with_target
         roles = {role: column for role, column in self.roles.items() if role != "where"}
         extras = {role: read_role(role, column, batch, drops) for role, column in roles.items()}
-        gaps = {title_of(column): np.isnan(extras[role]) for role, column in roles.items()}
+        gaps = {title_of(column): missing_in(extras[role]) for role, column in roles.items()}
         gaps |= gaps_in(values.derived)
         gaps |= {name: missing_cells(batch, name) for name in self.must_be_complete}
         missing = _missing_by_column(values, gaps, batch, design, trusting) if drops else {}
@@ -127,7 +128,8 @@ def select_rows(where: Expression | None, batch: Batch) -> Batch:
 def _missing_by_column(
     values: Values, role_gaps: dict[str, Array], batch: Batch, design: Design, trusting: bool
 ) -> dict[str, Array]:
-    missing = {name: column.missing() for name, column in values.labels.items()} | role_gaps
+    levels = values.labels | values.keys
+    missing = {name: column.missing() for name, column in levels.items()} | role_gaps
     # Once a row is known to be dropped, every column must be searched, to count its own losses.
     suspects = [name for name in values.numbers if name in design.computed]
     if (

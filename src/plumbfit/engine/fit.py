@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import numpy as np
 from plumbfit.design.base import Design, TermList
 from plumbfit.design.nesting import recipes
 from plumbfit.design.table import TableDesign
+from plumbfit.engine.reduction import Reduction
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import Tally
 from plumbfit.errors import warn
@@ -24,7 +25,9 @@ from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.notes import Note
 from plumbfit.solvers.base import Solution
-from plumbfit.words import listed, quoted
+from plumbfit.solvers.effects.absorption import Absorption
+from plumbfit.solvers.instruments import WEAK
+from plumbfit.words import counted, listed, quoted
 
 
 @dataclass(eq=False)
@@ -37,6 +40,8 @@ class Fit:
     solution: Solution
     # A matrix-free fit has a scatter of the target alone, so it keeps the root of its cost.
     known_rmse: float | None = None
+    reduction: Reduction | None = None  # with effects or instruments: what made the scatter
+    first_stage: tuple[float, ...] = ()  # the F of each instrumented term
 
     @property
     def has_moments(self) -> bool:
@@ -57,6 +62,7 @@ class Fit:
     @cached_property
     def statistics(self) -> Statistics:
         solution = self.solution
+        absorption = self.absorption
         return Statistics(
             self.scatter,
             solution.parameters,
@@ -67,8 +73,39 @@ class Fit:
             counts_parameters=not (solution.is_shrunk or self.spec.positive),
             known_rmse=self.known_rmse,
             is_least_squares=self.spec.method.is_least_squares,
-            log_weights=self.tally.counts.log_weights,
+            log_weights=self.tally.counts.log_weights
+            - (absorption.log_weights if absorption else 0),
+            observed=self.reduction.observed if self.reduction else None,
+            is_instrumented=self.design.is_instrumented,
         )
+
+    @property
+    def absorption(self) -> Absorption | None:
+        return self.reduction.absorption if self.reduction else None
+
+    @property
+    def title(self) -> str:
+        return "Two-stage least squares" if self.design.is_instrumented else self.spec.method.title
+
+    @property
+    def has_leverage(self) -> bool:
+        return self.statistics.has_likelihood and len(self.design.absorbed) < 2
+
+    @property
+    def singletons(self) -> int:
+        return self.absorption.singletons if self.absorption else 0
+
+    @property
+    def within_r_squared(self) -> float:
+        if not self.absorption:
+            return math.nan
+        target = Scatter(self.absorption.within, self.terms.labels[-1:], intercept=False)
+        return self.statistics.share_explained(target)
+
+    @property
+    def first_stage_by_term(self) -> dict[str, float]:
+        names = self.terms.names
+        return dict(zip(names[len(names) - len(self.first_stage) :], self.first_stage, strict=True))
 
     @property
     def alpha(self) -> float:
@@ -82,7 +119,8 @@ class Fit:
     @property
     def redundant_terms(self) -> tuple[int, ...]:
         """Those that others determine, whether or not the method gave them the coefficient 0."""
-        return self.scatter.dependent if self.has_moments else self.solution.dependent
+        is_known = self.spec.is_ordinary or not self.has_moments  # with no factorisation
+        return self.solution.dependent if is_known else self.scatter.dependent
 
     def reader_of_rows(self) -> str | None:
         """What made this fit from more than the moments, if anything did."""
@@ -142,6 +180,9 @@ class Fit:
     def describe_dependence(self, term: int) -> str:
         names = self.terms.names
         others, on_intercept = dependence(self.scatter, term) if self.has_moments else Dependence()
+        if self.absorption:
+            causes = f"{listed(names[other] for other in others)} and " * bool(others)
+            return f"{quoted(names[term])} is determined by {causes}the absorbed effects"
         if not others:
             return f"{quoted(names[term])} is {'constant' if on_intercept else 'always zero'}"
         causes = listed(names[other] for other in others) + " and the intercept" * on_intercept
@@ -158,6 +199,21 @@ class Fit:
             text += f" There are more terms ({terms:,}) than rows ({self.scatter.rows:,})."
         return Note(text, warns=True)
 
+    def _weak_instruments(self) -> Iterator[Note]:
+        for name, statistic in self.first_stage_by_term.items():
+            if statistic < WEAK:
+                text = (
+                    f"The instruments are weak for {quoted(name)}: its first-stage F is "
+                    f"{statistic:.3g}, below {WEAK}. So its estimate is biased towards plain least "
+                    "squares, and its error is optimistic."
+                )
+                yield Note(text, warns=True)
+            elif math.isnan(statistic):
+                yield Note(
+                    f"There is no first-stage F for {quoted(name)}, so its instruments may be "
+                    "weak: the rows or clusters are too few to test them."
+                )
+
     def notes(self) -> list[Note]:
         """Those that cost nothing to find. The summary adds others."""
         counts = self.tally.counts
@@ -166,8 +222,14 @@ class Fit:
             if len(levels.rows) == 1:
                 text = f"The category {quoted(name)} has only one level, {listed(levels.rows)}"
                 notes.append(Note(f"{text}, so its effect cannot be estimated.", warns=True))
+        if self.singletons:
+            text = (
+                f"Removed {counted(self.singletons, 'singleton')}: a row that is alone in its level"
+            )
+            notes.append(Note(f"{text} of an absorbed factor says nothing of the terms."))
         if self.solution.dependent:
             notes.append(self._dependence_note())
+        notes += self._weak_instruments()
         notes += self.solution.notes
         if self.solution.errors:
             notes += self.solution.errors.notes

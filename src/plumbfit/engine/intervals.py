@@ -28,6 +28,11 @@ _GIVE_WEIGHTS = (
 def refusal(fit: Fit, of_mean: bool) -> str | None:
     if not fit.solution.errors or not fit.statistics.df_tests:
         return "This model has no standard errors, so it has no intervals."
+    if fit.design.absorbed:
+        return (
+            "Absorbed effects have no standard errors, so this model has no intervals. For those, "
+            "write its factors as C(...)."
+        )
     if fit.statistics.perfect:
         return "This model fits perfectly, so it has no noise to make intervals from."
     if not of_mean and not fit.spec.method.is_least_squares:

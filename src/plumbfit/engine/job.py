@@ -15,7 +15,7 @@ from plumbfit.design.matrix import matrix_design
 from plumbfit.design.planning import names_in, plan_design
 from plumbfit.engine.encoding import Encoder, select_rows
 from plumbfit.engine.fit import Fit
-from plumbfit.engine.roles import bind_roles, wanted_by
+from plumbfit.engine.roles import OF_LEVELS, bind_roles, wanted_by
 from plumbfit.engine.spec import Spec, name_columns
 from plumbfit.engine.tally import Tally
 from plumbfit.errors import InputError
@@ -120,12 +120,15 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
         centre=spec.is_ordinary,
         every_level=spec.shrinks,
     )
-    computing = {name for role in roles.values() if role.depth for name in role.columns()}
+    weighing = (own for role, own in roles.items() if own.depth and role not in OF_LEVELS)
+    computing = {name for role in weighing for name in role.columns()}
     left_out = sorted(computing - {*design.inputs, design.target_name})
     if design.blueprint.dot and left_out:
         text = f"The dot leaves out {listed(left_out)}, which the weights use. To fit it, name it."
         notes.append(Note(text, warns=True))
-    if spec.reading.date_format and "time" not in design.blueprint.kinds.values() and not where:
+    has_dates = "time" in design.blueprint.kinds.values() or where or spec.time is not None
+    has_dates = has_dates or any(each.date_part for factor in design.absorbed for each in factor)
+    if spec.reading.date_format and not has_dates:
         raise InputError(
             f"No column in use has dates that are written as {quoted(spec.reading.date_format)}. "
             "Correct date_format, or leave it out."
@@ -176,6 +179,13 @@ def update_job(earlier: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> 
             f"{reader} needs the earlier rows again, so this model cannot be updated. Fit all the "
             "rows anew."
         )
+    if earlier.design.lags:
+        raise InputError(
+            "A lag can reach into the earlier rows, so this model cannot be updated. Fit all the "
+            "rows anew."
+        )
+    if earlier.reduction and earlier.design.absorbed:
+        earlier.reduction.check_has_effects()
     spec, reading, arrays = earlier.spec.for_update(keywords)
     source, design = matching_rows(earlier.design, data, y, arrays, reading, with_target=True)
     notes: tuple[Note, ...] = ()

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from plumbfit.design.base import Design
 from plumbfit.engine.job import Job
+from plumbfit.engine.spec import Spec
 from plumbfit.errors import InputError
 from plumbfit.moments.passes import Needs
 from plumbfit.solvers.penalties import Ridge
@@ -26,14 +28,48 @@ def make_plan(job: Job) -> Plan:
             f"{spec.method.title} steps through the rows in turn, so it cannot run on Dask. Use "
             'method="gd".'
         )
-    learns = bool(job.design.learners) and job.earlier is None
+    design = job.design
+    is_reduced = bool(design.absorbed) or design.is_instrumented
+    if is_reduced or design.lags or spec.time is not None:
+        _check_combination(spec, design)
+    learns = bool(design.learners) and job.earlier is None
+    only_optimum = not needs and spec.is_ordinary and not is_reduced
     stands_alone = job.earlier is None and not job.updatable
     return Plan(
-        bool(needs) or learns,
+        bool(needs) or learns or bool(design.lags),
         learns,
         job.source.is_sparse and stands_alone and _can_be_matrix_free(job),
-        not needs and spec.is_ordinary and stands_alone and len(job.design.targets) == 1,
+        only_optimum and stands_alone and len(design.targets) == 1,
     )
+
+
+def _check_combination(spec: Spec, design: Design) -> None:
+    cov = spec.cov
+    if spec.time is not None and not design.lags and not (cov and cov.uses_time):
+        raise InputError(
+            'time and panel serve lag, diff, cov="HAC" and cov="DK", and this fit has none of '
+            "them. To absorb a unit's effects, write y ~ x | unit."
+        )
+    if design.lags and spec.time is None and (spec.where or spec.frequencies):
+        raise InputError(
+            "With where or frequencies, the row before may not be the period before. Name each "
+            "row's period with time=, for the lags."
+        )
+    if design.is_instrumented and not spec.is_ordinary:
+        raise InputError(
+            'Two-stage least squares is defined for method="exact", with no penalty and without '
+            "positive=True."
+        )
+    if design.absorbed and spec.method.per_row(one_feature=False):
+        raise InputError(
+            "With noise for each row, the weights change as the fit does, so effects cannot be "
+            "absorbed. Give one x_sd and one y_sd."
+        )
+    if len(design.absorbed) > 1 and cov and cov.uses_leverage:
+        raise InputError(
+            f"{cov.name} needs each row's leverage, which is known with one absorbed factor only. "
+            'Use cov="HC1" or cluster=, or write the smaller factors as C(...).'
+        )
 
 
 def _can_be_matrix_free(job: Job) -> bool:

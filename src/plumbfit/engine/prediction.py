@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from plumbfit.design.base import Design
 from plumbfit.engine.encoding import Encoded, Encoder
 from plumbfit.engine.fit import warn_of_notes
 from plumbfit.engine.intervals import Intervals
+from plumbfit.engine.lagging import History, Lagged, with_lags
 from plumbfit.engine.predictor import Predictor
 from plumbfit.errors import InputError, warn
 from plumbfit.moments.kernel import NotFiniteError
@@ -38,7 +39,7 @@ def _warn_of(gaps: Iterable[_Gaps]) -> None:
     if unseen:
         warn(
             f"The prediction is NaN for {counted(unseen, 'row')} with a category, or a "
-            "combination of values, that the model never saw."
+            "combination of values, that the model never saw or did not keep."
         )
     if unbounded:
         warn(
@@ -72,6 +73,7 @@ class Prediction:
         self._reading = reading
         self._refuses_unseen = refuses_unseen(unseen)
         self._intervals = intervals
+        self._history: History | None = None  # of all the partitions, for Dask
         self.names = ["prediction", "lower", "upper"] if intervals else ["prediction"]
 
     def of(self, rows: Any, arrays: dict[str, Any]) -> Any:
@@ -82,6 +84,8 @@ class Prediction:
 
         if self._intervals:
             self._intervals.find_weights(list(map(str, getattr(rows, "columns", ()))))
+        if self._predictor.design.lags:
+            self._history = cast(Lagged, self._open(rows, {})[0]).history({})
         outputs = range(len(self.names))
         return [map_rows(rows, arrays, partial(self._one_output, at)) for at in outputs]
 
@@ -96,7 +100,7 @@ class Prediction:
         source, design = self._predictor.open(rows, None, arrays, self._reading, with_target=False)
         if self._intervals:
             self._intervals.find_weights(source.names)
-        return source, design
+        return with_lags(source, design, self._predictor.roles, self._history), design
 
     def _wanted(self, design: Design) -> Wanted:
         roles = self._intervals.roles if self._intervals else {}

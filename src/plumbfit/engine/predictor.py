@@ -9,6 +9,7 @@ import numpy as np
 from plumbfit.design.base import Design
 from plumbfit.design.inputs import read_category
 from plumbfit.design.matching import matching_rows
+from plumbfit.engine.effects import FittedEffects
 from plumbfit.engine.encoding import Encoded
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
@@ -27,13 +28,14 @@ class Predictor:
 
     def __init__(self, fit: Fit, checks_span: bool = True) -> None:
         parameters = fit.solution.parameters
-        self.design = fit.design
+        self.design = fit.design.structural
+        self.roles = fit.spec.roles
         self._first_reading = fit.spec.reading
         self._plain_reading = self._reading(Reading(), with_target=False)
         self._known = {
             name: frozenset(levels.rows) for name, levels in fit.tally.counts.levels.items()
         }
-        self._categories = {each.name: each for each in getattr(fit.design, "categories", ())}
+        self._categories = {each.name: each for each in fit.design.categories}
         self.index = {label: position for position, label in enumerate(fit.terms.labels[:-1])}
         for label, position in list(self.index.items()):
             if isinstance(label, tuple):  # true, True and TRUE depend on who wrote the file
@@ -59,6 +61,11 @@ class Predictor:
             parameters[0] + parameters[1:] @ self._origin if self._origin.any() else parameters[0]
         )
         self._level = float(level.high)
+        self.effects = None
+        if fit.design.absorbed:
+            self.span = self.effects = FittedEffects(fit, self.span)
+            self._origin = self.effects.origin[:-1]
+            self._level = self.effects.origin[-1]
         self._last: tuple[Any, ...] = (None,)
 
     def values(self, block: Block, out: Array) -> bool:
@@ -70,6 +77,8 @@ class Predictor:
             level = self._level - left @ self._coef[:-1]
             last = self._last = block.labels, shifts, self._coef[positions], level
         is_finite = combine(block, last[1], last[2], last[3], out)
+        if self.effects:
+            out += self.effects.on_rows(block)
         if OFFSET in block.extras:
             out += block.extras[OFFSET]
             return bool(np.isfinite(out).all())
@@ -96,9 +105,9 @@ class Predictor:
     def has_unseen_level(self, batch: Batch) -> Array:
         """For each row."""
         unseen = np.zeros(batch.rows, bool)
-        for name in self._known:
-            column = read_category(batch, self._categories[name])
-            unknown = set(self._unknown(name, column.labels))
+        for category in self.design.categories:
+            column = read_category(batch, category)
+            unknown = set(self._unknown(category.name, column.labels))
             unseen |= np.array([*map(unknown.__contains__, column.labels), False])[column.codes]
         return unseen
 
@@ -115,8 +124,13 @@ class Predictor:
                 )
                 raise batch.error(name, row, label, problem)
         if self.span and len(outside := self.span.outside(block)[:1]):
-            term = self.span.broken_term(block.take(outside))
             row = int(outside[0] if kept is None else kept[outside[0]])
+            if objection := self.effects and self.effects.objection(block.take(outside)):
+                raise InputError(
+                    f"Cannot predict {batch.place(row)}: {objection}. Refit with rows like it, "
+                    f"{other_remedies}."
+                )
+            term = self.span.broken_term(block.take(outside))
             raise InputError(
                 f"Cannot predict {batch.place(row)}: the model never saw such a combination of "
                 f"values. In the fitted rows {self._dependences[term]}, and this row breaks that "

@@ -10,7 +10,9 @@ from plumbfit.engine.tally import Tally
 from plumbfit.engine.training import fit_of_tally
 from plumbfit.errors import InputError
 from plumbfit.inference.selection import CRITERIA, MOST_EXHAUSTIVE, best_subset
+from plumbfit.moments.level_sums import add_level_sums
 from plumbfit.moments.mixing import mixed
+from plumbfit.moments.piles import Pile
 from plumbfit.notes import Note
 from plumbfit.words import listed
 
@@ -32,7 +34,7 @@ def _from_moments_alone(fit: Fit, cov: str | None, action: str) -> Fit:
         )
     classical = fit
     if fit.spec.covariance:
-        classical = replace(fit, spec=replace(fit.spec, cov=None, cluster=None))
+        classical = replace(fit, spec=replace(fit.spec, cov=None, cluster=None, lags=None))
     fit = fit if cov is None else classical
     if reader := fit.reader_of_rows():
         remedy = ', or settle for cov="classical" (--cov classical)' * (
@@ -49,13 +51,15 @@ def refit(fit: Fit, formula: str, cov: str | None, notes: tuple[Note, ...] = ())
     fit = _from_moments_alone(fit, cov, "refit")
     large = as_table_design(fit.design)
     small = smaller_design(large, formula, fit.spec.intercept)
-    columns = recipes(large, small, fit.scatter.moments.labels)
+    columns = recipes(large, small, fit.tally.merged().labels)
     counts = fit.tally.counts
     levels = {category.name: counts.levels[category.name] for category in small.categories}
     tally = Tally(
         {key: mixed(moments, columns) for key, moments in fit.tally.moments.items()},
         replace(counts, levels=levels, notes=counts.notes + notes),
     )
+    if fit.reduction and fit.design.absorbed:
+        tally.level_sums = Pile([fit.reduction.level_sums.mixed(columns)], add_level_sums)
     return fit_of_tally(fit.spec, small, small.terms(levels), tally, _NoRows())
 
 
@@ -66,7 +70,7 @@ def select(fit: Fit, criterion: str, cov: str | None) -> Fit:
     if not fit.statistics.has_likelihood:
         raise InputError(
             "select compares the likelihoods of plain least squares fits, so it cannot take a "
-            "penalty, positive=True or total least squares."
+            "penalty, positive=True, instruments or total least squares."
         )
     terms = fit.design.written_terms()
     chosen = best_subset(fit.grouped(every_level=True), criterion.lower(), fit.spec.sd is not None)

@@ -11,6 +11,7 @@ import numpy as np
 from plumbfit.design.matching import matching_rows
 from plumbfit.engine.encoding import Encoded, Encoder
 from plumbfit.engine.fit import Fit, warn_of_notes
+from plumbfit.engine.lagging import with_lags
 from plumbfit.engine.predictor import Predictor
 from plumbfit.engine.roles import bind_roles, precision_weights, wanted_by
 from plumbfit.engine.spec import UPDATE_KEYWORDS, array_column, sorted_keywords
@@ -20,6 +21,7 @@ from plumbfit.moments.block import OFFSET, TARGET
 from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
+from plumbfit.solvers.effects.levels import SINGLETON
 from plumbfit.sources.batch import Batch, Source
 from plumbfit.sources.names import loose
 from plumbfit.words import counted, quoted
@@ -40,7 +42,11 @@ def reopen(
     for name in given.keys() - UPDATE_KEYWORDS.keys():
         raise InputError(f"The model keeps its own options, so leave out {name}.")
     reading = fit.spec.reading.followed_by(reading)
-    source, design = matching_rows(fit.design, data, y, arrays, reading, with_target=True)
+    source, design = matching_rows(
+        fit.design.structural, data, y, arrays, reading, with_target=True
+    )
+    # Even those of instruments, whose gaps left rows out.
+    source = with_lags(source, design if "where" in unused else fit.design, fit.spec.roles)
     if {"weights", "sd"} <= given.keys():
         raise InputError("Give weights or sd, not both.")
     overruled = {*unused, *given, *(["weights", "sd"] if given.keys() & {"weights", "sd"} else [])}
@@ -97,7 +103,7 @@ class Examiner:
         if fit.has_moments:
             index = self.predictor.index | {TARGET: len(fit.terms.names)}
             self.scores = Scores(fit.scatter, fit.solution.parameters, index)
-        self.has_leverage = statistics.has_likelihood
+        self.has_leverage = fit.has_leverage
         self.has_known_sd = statistics.has_known_sd
         self.sigma = statistics.noise_sd
         self.df_resid = statistics.df_resid
@@ -105,9 +111,24 @@ class Examiner:
         self.norm = math.nan if statistics.perfect else statistics.residual_norm
         self.root_mean_square = self.norm / math.sqrt(fit.scatter.rows)
 
+    def _without_singletons(self, encoded: Encoded) -> Encoded:
+        effects = self.predictor.effects
+        if not effects or not effects.levels.has_singletons:
+            return encoded
+        block, kept, counts, values = encoded
+        rows = np.flatnonzero((effects.levels.levels_of(block) != SINGLETON).all(axis=0))
+        counts.kept = len(rows)
+        return Encoded(
+            block.take(rows), rows if kept is None else kept[rows], counts, values.take(rows)
+        )
+
     def examine(self, batch: Batch, skipped: Array | None = None) -> "Examined":
         def fitted(encoded: Encoded, checked: bool) -> Examined:
-            examined = Examined(self, encoded, np.empty(encoded.block.rows))
+            rows = encoded.block.rows
+            encoded = self._without_singletons(encoded)
+            examined = Examined(
+                self, encoded, np.empty(encoded.block.rows), rows - encoded.block.rows
+            )
             is_finite = self.predictor.values(encoded.block, examined.fitted)
             if not checked and not (is_finite and np.isfinite(examined.residuals).all()):
                 raise NotFiniteError
@@ -126,6 +147,7 @@ class Examined:
     examiner: Examiner
     encoded: Encoded
     fitted: Array
+    singletons: int  # that were left out
 
     @cached_property
     def observed(self) -> Array:
@@ -136,7 +158,7 @@ class Examined:
     @cached_property
     def residuals(self) -> Array:
         scores = self.examiner.scores
-        if scores is None:
+        if scores is None or self.examiner.predictor.effects:
             return self.observed - self.fitted
         return scores.residuals(self.encoded.block)
 
@@ -151,7 +173,9 @@ class Examined:
         scores = self.examiner.scores
         if scores is None or not self.examiner.has_leverage:
             return np.full(len(self.fitted), np.nan)
-        return scores.leverage(self.encoded.block)
+        effects = self.examiner.predictor.effects
+        block = self.encoded.block
+        return scores.leverage(effects.levels.demeaned(block) if effects else block)
 
     @cached_property
     def standardized(self) -> Array:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from hashlib import blake2b
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -11,18 +12,27 @@ from plumbfit.design.formula.arithmetic import parse_expression
 from plumbfit.design.formula.evaluation import rounded
 from plumbfit.design.formula.expressions import Expression
 from plumbfit.design.formula.grammar import constants_beside
-from plumbfit.design.inputs import check_comparisons, derived_parts, read_derived, scope_of
+from plumbfit.design.inputs import (
+    check_comparisons,
+    derived_parts,
+    read_derived,
+    read_times,
+    scope_of,
+)
 from plumbfit.errors import InputError
+from plumbfit.moments.keys import crossed
+from plumbfit.moments.passes import CLUSTERS, PANEL, TIME
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch, Wanted
-from plumbfit.sources.cells.meaning import read_labels, read_numbers, read_numbers_or_times
-from plumbfit.sources.cells.numerals import PLAIN, number_label
-from plumbfit.sources.columns import DURATION, Numbers
-from plumbfit.sources.names import loose
+from plumbfit.sources.cells.keys import read_keys
+from plumbfit.sources.cells.meaning import read_numbers, read_numbers_or_times
+from plumbfit.sources.columns import DURATION
+from plumbfit.sources.names import loose, tidy
 from plumbfit.words import quoted
 
 Roles = Mapping[str, Expression]
 _COMPUTABLE = "weights", "frequencies", "sd", "where"
+OF_LEVELS = *CLUSTERS, PANEL
 _ARRAY = re.compile(r"<\w+>")
 _NAME = re.compile(r"<\w+>|[^\W\d][\w ]*")
 
@@ -33,8 +43,13 @@ def bind_roles(given: Mapping[str, str], names: Sequence[str]) -> Roles:
     for role, text in given.items():
         roles[role] = Expression.column(text)
         is_name = (_ARRAY if role == "where" else _NAME).fullmatch(text)
-        if role in _COMPUTABLE and not is_name and loose(text) not in map(loose, names):
+        if is_name or loose(text) in map(loose, names):
+            continue
+        if role in _COMPUTABLE:
             roles[role] = parse_expression(text, constants_beside(text, names), role)
+        elif role in OF_LEVELS:  # as in state:year
+            columns = (Expression.column(tidy(name)) for name in re.split("[:^]", text))
+            roles[role] = reduce(partial(Expression.of, "^"), columns)
     return roles
 
 
@@ -44,7 +59,7 @@ def wanted_by(roles: Roles) -> Wanted:
         for part in expression.walk():
             if part.name is not None or part.is_derived:
                 [name] = part.columns()
-                wanted[name] = wanted.get(name) or part.is_derived or role == "cluster"
+                wanted[name] = wanted.get(name) or part.is_derived or role in (*OF_LEVELS, TIME)
     return wanted
 
 
@@ -77,20 +92,36 @@ def _faults(role: str, values: Array) -> tuple[Array, str]:
     )
 
 
-def read_role(role: str, expression: Expression, batch: Batch, allows_missing: bool) -> Array:
-    """One value per row, with NaN for missing."""
-    name = expression.name
+def missing_in(values: Any) -> Array:
+    """Of what `read_role` gives."""
+    missing: Array = np.isnan(values) if isinstance(values, np.ndarray) else values.missing()
+    return missing
+
+
+def read_role(role: str, expression: Expression, batch: Batch, allows_missing: bool) -> Any:
+    """`Keys` for clusters and units, `Times`, or else numbers with NaN for missing."""
+    if role != TIME and role not in OF_LEVELS:
+        return _read_numbers(role, expression, batch, allows_missing)
+    names = expression.columns()
+    values = (
+        read_times(batch, *names) if role == TIME else crossed([read_keys(batch, n) for n in names])
+    )
+    for row in () if allows_missing else np.flatnonzero(values.missing())[:1]:
+        raise InputError(
+            f"{quoted(title_of(expression))} holds nan at {batch.place(int(row))}, but every row "
+            f"needs a {'unit' if role == PANEL else role}."
+        )
+    return values
+
+
+def _read_numbers(role: str, expression: Expression, batch: Batch, allows_missing: bool) -> Array:
     gaps = None
-    if role == "cluster" and name is not None:
-        values = _cluster_keys(batch, name)
-        faulty, rule = np.zeros(batch.rows, bool), "every row needs a cluster"
+    if expression.name is None:
+        values, gaps = _computed(expression, batch)
     else:
-        if name is None:
-            values, gaps = _computed(expression, batch)
-        else:
-            values = read_numbers(batch, name, "number").values
-        values = np.require(values, np.float64, ["C", "W"])
-        faulty, rule = _faults(role, values)
+        values = read_numbers(batch, expression.name, "number").values
+    values = np.require(values, np.float64, ["C", "W"])
+    faulty, rule = _faults(role, values)
     if not allows_missing:
         faulty |= np.isnan(values)
     elif gaps is not None:  # undefined, though nothing is missing
@@ -115,28 +146,6 @@ def unmatched_labels(where: Expression, batch: Batch) -> tuple[str, ...]:
 
 def title_of(role: Expression) -> str:
     return role.spelled() if role.name is None else role.name.strip("<>")
-
-
-def _cluster_keys(batch: Batch, name: str) -> Array:
-    """A number for each row that is equal within a cluster, however a batch happens to type it."""
-    column = batch.column(name, as_labels=True)
-    plain = (
-        isinstance(column, Numbers)
-        and not column.is_time
-        and batch.conventions.reading.missing is None
-    )
-    if plain and isinstance(column, Numbers) and not (np.abs(column.values) >= 2**53).any():
-        return column.values.astype(np.float64, copy=False)
-    labels = read_labels(batch, name)
-    return np.array([*map(_key, labels.labels), np.nan])[labels.codes]
-
-
-def _key(label: str) -> complex:
-    """The label's own number if it is one; otherwise a 104-bit digest."""
-    if PLAIN.fullmatch(label) and abs(float(label)) < 2**53 and label == number_label(float(label)):
-        return float(label)
-    digest = int.from_bytes(blake2b(label.encode(errors="surrogatepass"), digest_size=13).digest())
-    return complex(digest >> 52, digest % 2**52 + 1)
 
 
 def precision_weights(extras: Mapping[str, Array]) -> Array | None:

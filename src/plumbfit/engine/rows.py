@@ -9,6 +9,7 @@ from plumbfit.engine.job import Job
 from plumbfit.engine.tally import RowCounts
 from plumbfit.errors import InputError
 from plumbfit.moments.block import Block
+from plumbfit.moments.changed import NUMBERS_AT_ONCE
 from plumbfit.sources.batch import Batch, Source, State
 
 
@@ -35,7 +36,10 @@ class SourceRows:
 
     def fold(self, work: Callable[[Block], State], merge: Callable[[list[State]], State]) -> State:
         on_batch = partial(_on_block, self._encoder, self._trusting, work)
-        return self._source().fold(self._encoder.wanted(), on_batch, merge)
+        source = (
+            self._source().coarser(NUMBERS_AT_ONCE) if self._job.design.absorbed else self._source()
+        )
+        return source.fold(self._encoder.wanted(), on_batch, merge)
 
     def blocks(self) -> Iterator[Block]:
         for batch in self._source().whole(self._encoder.wanted()):

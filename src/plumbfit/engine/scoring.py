@@ -11,9 +11,11 @@ import numpy as np
 from plumbfit.engine.fit import Fit, warn_of_notes
 from plumbfit.engine.prediction import refuses_unseen
 from plumbfit.engine.revisiting import Examiner, reopen
+from plumbfit.engine.roles import OF_LEVELS
 from plumbfit.engine.tally import Tally, merge_tallies
 from plumbfit.errors import warn
 from plumbfit.moments.block import Block
+from plumbfit.moments.passes import TIME
 from plumbfit.moments.precision import FLOAT64_PRECISION
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments
@@ -63,6 +65,7 @@ def _scored(examiner: Examiner, refuses: bool, batch: Batch) -> _Part:
     block = replace(block, weights=source.weights, extras=source.extras)
     unseen = counts.dropped_by.pop("", 0)
     counts.dropped -= unseen
+    unseen += rows.singletons
     if not refuses and predictor.span:
         outside = predictor.span.outside(source)
         block = block.take(np.delete(np.arange(block.rows), outside))
@@ -77,7 +80,7 @@ def _merged(parts: list[_Part]) -> _Part:
 
 def score(fit: Fit, data: Any, y: Any, unseen: str, keywords: Mapping[str, Any]) -> Score:
     """The model's own `where` chose the rows to fit, so it does not apply to these."""
-    source, encoder = reopen(fit, data, y, keywords, unused=("where", "cluster"))
+    source, encoder = reopen(fit, data, y, keywords, unused=("where", TIME, *OF_LEVELS))
     work = partial(_scored, Examiner(fit, encoder), refuses_unseen(unseen))
     tally, left_out = source.fold(encoder.wanted(), work, _merged)
     if left_out:

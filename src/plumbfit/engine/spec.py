@@ -10,13 +10,13 @@ from __future__ import annotations
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from plumbfit.checks import checked_flag, checked_number
+from plumbfit.checks import checked_count, checked_flag, checked_number
 from plumbfit.errors import InputError
 from plumbfit.keywords import Keyword, check_keywords, keywords_of
-from plumbfit.moments.passes import Needs
+from plumbfit.moments.passes import CLUSTERS, Needs
 from plumbfit.sources.reading import Reading
 from plumbfit.words import listed
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from plumbfit.solvers.penalties import Penalty
 
 SEARCH_VERSION = 2
+_MOST_NAMES = 5  # in a list that is taken for the names of columns
 
 
 def _method(given: Any, name: str) -> Method:
@@ -101,13 +102,31 @@ class Spec:
         "How many identical rows each row stands for.", "COLUMN", is_column=True, per_table=True
     ).field()
     cov: Covariance | None = Keyword(
-        "Standard errors: classical, or HC0 to HC3 for unequal noise.",
+        "Standard errors: classical, HC0 to HC3 for unequal noise, HAC (Newey-West) or DK "
+        "(Driscoll-Kraay).",
         "KIND",
         default="classical",
         check=_covariance,
     ).field()
-    cluster: str | None = Keyword(
-        "Cluster-robust standard errors (CR1).", "COLUMN", is_column=True
+    cluster: str | tuple[str, ...] | None = Keyword(
+        "Cluster-robust standard errors (CR1), in up to three ways.",
+        "COLUMN",
+        is_column=True,
+        repeats=True,
+    ).field()
+    time: str | None = Keyword(
+        "Each row's period, for lag, diff, HAC and DK. Without it, the rows are in time order.",
+        "COLUMN",
+        is_column=True,
+    ).field()
+    panel: str | None = Keyword(
+        "Each row's unit, within which lag, diff and HAC count periods.", "COLUMN", is_column=True
+    ).field()
+    lags: int | None = Keyword(
+        "For HAC and DK: how many periods the noise lasts. Chosen from their number if left out.",
+        "N",
+        check=partial(checked_count, least=0),
+        parse=int,
     ).field()
     penalty: Penalty | None = Keyword(
         "ridge, lasso or elastic-net.", "NAME", check=_penalty
@@ -151,10 +170,22 @@ class Spec:
             raise InputError("sd gives each row the weight 1 / sd², so leave out weights.")
         if self.sd is not None and not method.is_least_squares:
             raise InputError(f"{method.title} cannot take sd. Give the method its own y_sd.")
+        self._check_periods()
         if self.covariance and (obstacle := self._obstacle_to_robust_errors()):
             raise InputError(
                 f"Robust and clustered standard errors do not hold with {obstacle}. Leave out one "
                 "of the two."
+            )
+
+    def _check_periods(self) -> None:
+        cov = self.cov if self.cov and self.cov.uses_time else None
+        if self.lags is not None and not cov:
+            raise InputError('lags goes with cov="HAC" or cov="DK". For a term, write lag(x, 1).')
+        if self.time is None and (self.panel is not None or (cov and cov.pools_units)):
+            raise InputError("In a panel, each row needs its period. Name that column with time=.")
+        if cov and not cov.pools_units and self.frequencies is not None:
+            raise InputError(
+                "Newey-West errors need one row for each time, so leave out frequencies."
             )
 
     def _obstacle_to_robust_errors(self) -> str | None:
@@ -192,12 +223,16 @@ class Spec:
     def roles(self) -> dict[str, str]:
         """The columns that describe rows, rather than enter the model."""
         given = {name: getattr(self, name) for name in _COLUMN_KEYWORDS}
+        if isinstance(self.cluster, tuple):
+            given |= zip(CLUSTERS, self.cluster, strict=False)
         given |= self.method.per_row(one_feature=False)
         return {role: name for role, name in given.items() if isinstance(name, str)}
 
     @cached_property
     def covariance(self) -> Covariance | None:
         """None for the method's own errors."""
+        if self.cov and self.cov.uses_time:
+            return self.cov.over(self.lags, self.time is not None, self.panel is not None)
         if self.cluster is None:
             return self.cov
         from plumbfit.inference.registry import BY_CLUSTER
@@ -237,11 +272,29 @@ UPDATE_KEYWORDS |= keywords_of(Reading)
 _COLUMN_KEYWORDS = [name for name, keyword in KEYWORDS.items() if keyword.is_column]
 
 
+def _cluster_ways(given: Any) -> list[Any]:
+    """A list is one label for each row, unless it is short and holds names or columns."""
+    shape: Any = getattr(given, "shape", ())
+    ways = [given]
+    if len(shape) == 2 and shape[1] > 1:
+        names = getattr(given, "column_names", getattr(given, "columns", None))
+        ways = list(given.T) if names is None else [given[name] for name in names]
+    elif (
+        isinstance(given, list | tuple) and given and all(hasattr(x, "__len__") for x in given[:9])
+    ):
+        are_text = all(isinstance(each, str) for each in given[:9])
+        are_labels = are_text and (len(given) > _MOST_NAMES or len(set(given)) < len(given))
+        ways = [given] if are_labels else list(given)
+    if len(ways) > len(CLUSTERS):
+        raise InputError(f"cluster takes up to {len(CLUSTERS)} columns, not {len(ways):,}.")
+    return ways
+
+
 def sorted_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Reading, dict[str, Any]]:
     """(those of the spec, with a name in place of each array; the reading; the arrays)."""
     own = {}
     reading = {}
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, value in keywords.items():
         if name not in KEYWORDS:
             raise TypeError(
@@ -253,7 +306,12 @@ def sorted_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Readin
             own[name] = value
         elif name == "sd" and isinstance(value, numbers.Real):
             own[name] = repr(checked_number(value, name, inclusive=False))
+        elif name == "cluster" and value is not None:
+            columns |= zip(CLUSTERS, _cluster_ways(value), strict=False)
         elif value is not None:
             columns[name] = value
     names, arrays = name_columns(columns)
-    return own | names, Reading(**reading) if reading else Spec.reading, arrays
+    own |= names
+    if CLUSTERS[1] in own:
+        own["cluster"] = tuple(own.pop(role) for role in CLUSTERS if role in own)
+    return own, Reading(**reading) if reading else Spec.reading, arrays

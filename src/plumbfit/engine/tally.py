@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from plumbfit.design.levels import Levels, merge_levels
 from plumbfit.errors import InputError
+from plumbfit.moments.level_sums import LevelSums
+from plumbfit.moments.piles import Pile, merge_piles
 from plumbfit.moments.state import Moments, merge, merge_by_key
 from plumbfit.notes import Note
 from plumbfit.solvers.folds import Folds
@@ -99,6 +101,7 @@ def _merge_counts(parts: Sequence[RowCounts]) -> RowCounts:
 class Tally:
     moments: dict[int, Moments]  # by key, such as a fold; each holds all the targets
     counts: RowCounts
+    level_sums: Pile[LevelSums] | None = None  # of absorbed factors
 
     def merged(self) -> Moments:
         """The moments of all the rows, whatever their keys."""
@@ -111,4 +114,6 @@ class Tally:
 
 def merge_tallies(parts: Sequence[Tally]) -> Tally:
     moments = merge_by_key([part.moments for part in parts])
-    return Tally(moments, _merge_counts([part.counts for part in parts]))
+    piles = [part.level_sums for part in parts if part.level_sums]
+    counts = _merge_counts([part.counts for part in parts])
+    return Tally(moments, counts, merge_piles(piles) if piles else None)

@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import combinations, product
 
 import numpy as np
 
 from plumbfit.errors import FitError
-from plumbfit.inference.sandwich import Covariance, Meat
+from plumbfit.inference.cells import Cells, cells_of, homes_of, pile_of
+from plumbfit.inference.sandwich import Covariance, Meat, small_sample_factor
 from plumbfit.inference.scores import Scores
-from plumbfit.moments.block import Block
-from plumbfit.moments.passes import Rows
+from plumbfit.moments.block import LEVELS, Block
+from plumbfit.moments.keys import Keys
+from plumbfit.moments.passes import CLUSTERS, Rows
+from plumbfit.moments.piles import Pile, merge_piles
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments, merge
 from plumbfit.moments.whitening import whitened_products
-from plumbfit.native.compiled import Array, kernel
+from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
 
 _SPANNING = Note(
@@ -29,75 +32,51 @@ class Clustered(Covariance):
     """The clusters are in `Block.extras`."""
 
     def meat(self, scores: Scores, scatter: Scatter, rows: Rows) -> Meat:
-        keys, sums = rows.fold(partial(_scores_by_cluster, scores), _merge_clusters).summed()
-        clusters = len(keys)
+        """With several ways, what two of them count twice is taken out again."""
+        cells = rows.fold(partial(_scores_by_cluster, scores), merge_piles).summed()
+        clusters = min(map(len, cells.keys))
         if clusters < 2:
             raise FitError(
                 "Cluster-robust errors need at least two clusters, and these rows have one."
             )
-        matrix = sums @ sums.T
-        blind = _blind_directions(matrix, keys, scores, scatter, rows)
-        matrix *= clusters / (clusters - 1) * (scatter.rows - 1) / scatter.df_resid
-        notes = () if blind is None else (_SPANNING,)
-        return Meat(matrix, blind, clusters=clusters, notes=notes)
+        ways = range(len(cells.keys))
+        matrix = np.zeros((scores.size, scores.size))
+        blind = []
+        for chosen in (own for size in ways for own in combinations(ways, size + 1)):
+            own = cells.by(chosen)
+            products = own.sums.T @ own.sums
+            matrix += products if len(chosen) % 2 else -products
+            if len(chosen) == 1:
+                role = CLUSTERS[chosen[0]]
+                blind.append(_blind_directions(products, role, own.keys[0], scores, scatter, rows))
+        uncounted = scatter.moments.absorbed.df_within_clusters(
+            {factor for factor, _ in cells.homes}
+        )
+        matrix *= small_sample_factor(scatter.rows, scatter.df_resid + uncounted, clusters)
+        meat = Meat(matrix, clusters=clusters, may_be_negative=len(ways) > 1)
+        if not (found := [own for own in blind if own is not None]):
+            return meat
+        directions, sizes, _ = np.linalg.svd(np.hstack(found), full_matrices=False)
+        return meat._replace(blind=directions[:, sizes > 1e-6], notes=(_SPANNING,))
 
 
-@kernel
-def _add_by_code(scores: Array, codes: Array, sums: Array) -> None:
-    for j in range(len(scores)):
-        for r in range(len(codes)):
-            sums[j, codes[r]] += scores[j, r]
+def _scores_by_cluster(scores: Scores, block: Block) -> Pile[Cells]:
+    ways = [block.extras[role].bare().distinct() for role in CLUSTERS if role in block.extras]
+    cells = cells_of(scores, block, ways)
+    factors = block.extras[LEVELS].T if LEVELS in block.extras else ()
+    for (factor, levels), (way, (_, codes)) in product(enumerate(factors), enumerate(ways)):
+        if (homes := homes_of(levels, codes)) is not None:
+            cells.homes[factor, way] = homes
+    return pile_of(cells)
 
 
-def _distinct(keys: Array) -> tuple[Array, Array]:
-    """The distinct keys, and which one each entry is."""
-    if keys.dtype.kind == "f" and len(keys):
-        least = keys.min()
-        span = np.ptp(keys)
-        offsets = (keys - least).astype(np.int64) if span <= 4 * len(keys) else None
-        if offsets is not None and (offsets + least == keys).all():  # counting beats sorting
-            present = np.bincount(offsets) > 0
-            return np.flatnonzero(present) + least, (np.cumsum(present) - 1)[offsets]
-    distinct, codes = np.unique(keys, return_inverse=True)
-    return distinct, codes
-
-
-class _Clusters(NamedTuple):
-    """Scores summed by cluster, in parts that may share clusters."""
-
-    parts: list[tuple[Array, Array]]
-
-    def summed(self) -> tuple[Array, Array]:
-        if len(self.parts) == 1:
-            return self.parts[0]
-        keys, codes = _distinct(np.concatenate([keys for keys, _ in self.parts]))
-        sums = np.zeros((len(self.parts[0][1]), len(keys)))
-        _add_by_code(np.hstack([sums for _, sums in self.parts]), codes, sums)
-        return keys, sums
-
-
-def _merge_clusters(states: list[_Clusters]) -> _Clusters:
-    merged = _Clusters([part for state in states for part in state.parts])
-    sizes = [len(keys) for keys, _ in merged.parts]
-    # Summing only when the parts have doubled keeps the work linear in the number of clusters.
-    return _Clusters([merged.summed()]) if sum(sizes) > 2 * max(sizes) else merged
-
-
-def _scores_by_cluster(scores: Scores, block: Block) -> _Clusters:
-    keys, codes = _distinct(block.extras["cluster"])
-    sums = np.zeros((scores.size, len(keys)))
-    for rows, own in scores.chunks(block):
-        _add_by_code(own, codes[rows], sums)
-    return _Clusters([(keys, sums)])
-
-
-def _tagged_moments(scores: Scores, keys: Array, tags: Array, block: Block) -> Moments:
-    own_tags = tags[np.searchsorted(keys, block.extras["cluster"])]
+def _tagged_moments(scores: Scores, role: str, keys: Keys, tags: Array, block: Block) -> Moments:
+    own_tags = tags[keys.find(block.extras[role])]
     return Moments.of(replace(block, weights=scores.weights(block) * own_tags))
 
 
 def _blind_directions(
-    meat: Array, keys: Array, scores: Scores, scatter: Scatter, rows: Rows
+    meat: Array, role: str, keys: Keys, scores: Scores, scatter: Scatter, rows: Rows
 ) -> Array | None:
     """The mixtures of the terms that are zero outside one cluster, by column, if there are any.
 
@@ -111,7 +90,7 @@ def _blind_directions(
         return None
     jitter = np.random.default_rng(0).uniform(0, 0.5, len(keys))
     tags = 1 + (np.arange(len(keys)) + jitter) / len(keys)
-    moments = rows.fold(partial(_tagged_moments, scores, keys, tags), merge)
+    moments = rows.fold(partial(_tagged_moments, scores, role, keys, tags), merge)
     tagged = whitened_products(scatter, moments)
     values, vectors = np.linalg.eigh(null_space.T @ tagged @ null_space)
     nearest = np.searchsorted((tags[:-1] + tags[1:]) / 2, values)

@@ -23,6 +23,8 @@ class Errors:
     from_scores: bool = False  # so it is zero wherever the residuals happen to be
     known_noise: bool = False  # so it owes nothing to the residuals, and tests are normal
     notes: tuple[Note, ...] = ()
+    lags: int | None = None  # and then `clusters` counts the periods
+    unraised: Array | None = None  # `matrix` as it was, if it had negative eigenvalues
 
     def covariances(self, whitened: Array, residual_variance: float) -> Array:
         """UᵀCU."""
@@ -39,6 +41,8 @@ class Errors:
         variances: Array = np.maximum(np.einsum("ij,ij->j", whitened, self.matrix @ whitened), 0.0)
         if self.from_scores:
             variances[variances < 1e-13 * residual_variance * lengths] = np.nan
+        if self.unraised is not None:
+            variances[np.einsum("ij,ij->j", whitened, self.unraised @ whitened) <= 0] = np.nan
         if self.blind is not None:
             unseen = ((self.blind.T @ whitened) ** 2).sum(axis=0)
             variances[unseen > self.blind_share * lengths] = np.nan

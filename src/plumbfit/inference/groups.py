@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from plumbfit.moments.block import Label
 from plumbfit.moments.factor import Factor, eliminate
 from plumbfit.moments.scatter import Scatter
+from plumbfit.moments.state import Moments
 from plumbfit.native.compiled import Array
 
 
@@ -54,7 +57,7 @@ class Grouped:
         terms = len(columns)
         chosen = np.array([*columns, *self.columns(others), -1])
         table = self.matrix.take(chosen, axis=1).take(chosen, axis=2)
-        most = min(self.scatter.rows - self.scatter.intercept - self.spent, terms)
+        most = min(self.scatter.room - self.spent, terms)
         factor = Factor(table, terms, eliminate(table, self.noise[chosen], terms, most, False))
         kept = factor.pivots > 0
         squares = table[0, :terms, -1] ** 2 / np.where(kept, factor.pivots, np.inf)
@@ -82,3 +85,22 @@ class Grouped:
             own = self.groups[at]
             rest.groups[at] = own._replace(columns=[next(places) for _ in own.columns])
         return rest
+
+
+def added(
+    moments: Moments,
+    given: Sequence[Label],
+    tested: Sequence[Label],
+    target: Label,
+    intercept: bool,
+) -> tuple[int, int, float]:
+    """(the df of the tested columns, the df left, the share of the remainder that they explain)."""
+    scatter = Scatter(moments, (*given, *tested, target), intercept)
+    places = list(range(scatter.terms))
+    groups = [
+        Group("", own, frozenset(), 1) for own in (places[: len(given)], places[len(given) :])
+    ]
+    sums = Grouped(scatter, groups).sequential([0, 1])
+    remainder = sums.explained[1] + sums.rss
+    share = sums.explained[1] / remainder if remainder > scatter.noise[-1] ** 2 else math.nan
+    return int(sums.df[1]), scatter.room - int(sums.df.sum()), float(share)

@@ -34,6 +34,10 @@ class Heteroskedastic(Covariance):
     leverage_power: int = 0
     corrects_for_df: bool = False
 
+    @property
+    def uses_leverage(self) -> bool:
+        return self.leverage_power > 0
+
     def meat(self, scores: Scores, scatter: Scatter, rows: Rows) -> Meat:
         sums = rows.fold(partial(self._sums, scores), _merge_sums)
         matrix = whitened_products(scatter, sums.moments)

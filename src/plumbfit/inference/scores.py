@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plumbfit.moments.block import Block, Label
+from plumbfit.moments.block import LEVERAGE, Block, Label
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.whitening import Whitening
 from plumbfit.moments.working import WorkingRows
@@ -68,4 +68,4 @@ class Scores:
         chunks = self.whitening.chunks(block)
         lengths = np.concatenate([np.einsum("ij,ij->j", u, u) for _, u in chunks])
         leverage: Array = lengths * (self.weights(block) / block.extras.get("frequencies", 1.0))
-        return leverage
+        return leverage + block.extras[LEVERAGE] if LEVERAGE in block.extras else leverage

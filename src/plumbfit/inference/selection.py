@@ -24,7 +24,7 @@ class _Search:
         self._rounding = max(scatter.rounding(scatter.terms) ** 2, 1e-300)
         self._all = sorted(range(len(grouped.groups)), key=lambda at: grouped.groups[at].degree)
         self._above = {at: set(grouped.containing(at)) for at in self._all}
-        self._least = 0 if scatter.intercept else 1  # groups
+        self._least = 0 if scatter.room < scatter.rows else 1  # groups
         self._best = math.inf
         self.chosen: list[int] = list(self._all)
 

@@ -10,6 +10,7 @@ import numpy as np
 from plumbfit.errors import InputError
 from plumbfit.inference.errors import Errors
 from plumbfit.moments.scatter import Scatter
+from plumbfit.moments.state import Moments
 from plumbfit.moments.whitening import whitened_parameters
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
@@ -46,6 +47,8 @@ class Statistics:
     known_rmse: float | None  # if the scatter holds the target alone
     is_least_squares: bool = True
     log_weights: float = 0.0
+    observed: Moments | None = None  # before effects or instruments changed the columns
+    is_instrumented: bool = False
 
     @cached_property
     def _squares(self) -> float:
@@ -84,13 +87,15 @@ class Statistics:
         scatter = self.scatter
         if scatter.intercept:
             return scatter
+        if scatter.moments.absorbed.df:
+            return None
         centred = Scatter(scatter.moments, scatter.labels, intercept=True)
         holds_constant = centred.factor.rank < scatter.factor.rank < scatter.rows
         return centred if holds_constant else None
 
     @property
     def centred(self) -> bool:
-        return self._about_mean is not None
+        return self._about_mean is not None or bool(self.scatter.moments.absorbed.df)
 
     @cached_property
     def _total_squares(self) -> float:
@@ -99,7 +104,14 @@ class Statistics:
 
     @property
     def r_squared(self) -> float:
-        return 1 - self._squares / self._total_squares
+        if self.observed is None:
+            return 1 - self._squares / self._total_squares
+        return self.share_explained(Scatter(self.observed, self.scatter.labels[-1:], self.centred))
+
+    def share_explained(self, target: Scatter) -> float:
+        """Of the squares of another scatter's last column."""
+        squares = target.units.squares_from(self.scatter.units, self._squares)
+        return float(1 - squares / target.diagonal[-1]) if target.varies[-1] else math.nan
 
     @property
     def adj_r_squared(self) -> float:
@@ -124,12 +136,12 @@ class Statistics:
 
     @property
     def has_likelihood(self) -> bool:
-        return self.is_least_squares and not math.isnan(self.df_resid)
+        return self.is_least_squares and not math.isnan(self.df_resid) and not self.is_instrumented
 
     @property
     def sigma(self) -> float:
         """The residual standard error, of a row of weight 1."""
-        has_sigma = self.has_likelihood and self.df_resid
+        has_sigma = self.is_least_squares and self.df_resid
         return self.residual_norm / math.sqrt(self.df_resid) if has_sigma else math.nan
 
     @property
@@ -232,7 +244,7 @@ class Statistics:
 
     @property
     def df_model(self) -> int:
-        return self.scatter.factor.rank + self.scatter.intercept - self.centred
+        return self.scatter.factor.rank + self.scatter.intercept - (self._about_mean is not None)
 
     @cached_property
     def f_statistic(self) -> float:

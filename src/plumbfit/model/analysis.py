@@ -9,6 +9,7 @@ import numpy as np
 
 from plumbfit.design.nesting import as_table_design
 from plumbfit.design.restrictions import in_any_order, independent, parse_restrictions, squeezed
+from plumbfit.engine.effects import describe_groups, effect_columns
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError, warn
 from plumbfit.inference import anova
@@ -32,9 +33,21 @@ def tidy(fit: Fit, level: float) -> Table:
     )
 
 
+def effects_table(fit: Fit) -> Table:
+    if not fit.design.absorbed:
+        raise InputError("This model absorbs no effects. A formula such as y ~ x | firm does.")
+    notes = list(describe_groups(fit))
+    if len(fit.design.absorbed) > 1:
+        notes.append("The first factor holds the constant. Each other is 0 at its first level.")
+    if fit.solution.dependent:
+        notes.append("The effects include whatever the dependent terms would explain.")
+    return Table(effect_columns(fit), notes)
+
+
 def covariance_table(fit: Fit) -> Table:
     names = parameter_names(fit)
-    matrix = fit.statistics.vcov[-len(names) :, -len(names) :]
+    first = int(not fit.design.intercept)
+    matrix = fit.statistics.vcov[first:, first:]
     return Table({"": names, **dict(zip(names, matrix, strict=True))})
 
 
@@ -78,7 +91,8 @@ def joint_test(fit: Fit, hypotheses: Sequence[Any]) -> WaldTest:
 
 
 def _has_sums_of_squares(fit: Fit) -> bool:
-    return fit.spec.covariance is None and fit.spec.method.is_least_squares
+    is_plain = fit.spec.method.is_least_squares and not fit.design.is_instrumented
+    return fit.spec.covariance is None and is_plain
 
 
 def anova_table(fit: Fit, kind: Any) -> Table:
@@ -92,7 +106,9 @@ def anova_table(fit: Fit, kind: Any) -> Table:
         grouped = fit.grouped()
         method = anova.type_1 if kind == "I" else anova.type_2
     elif kind == "I":
-        raise InputError('Sequential sums of squares need classical errors. Use kind="II".')
+        raise InputError(
+            'Sequential sums of squares need classical errors, and no instruments. Use kind="II".'
+        )
     else:
         assert statistics.errors
         grouped = fit.grouped_as_reported()
@@ -120,7 +136,8 @@ def _signature(fit: Fit, names: list[str]) -> Array:
         *(fit.terms.labels[fit.terms.names.index(name)] for name in names),
         fit.terms.labels[-1],
     )
-    return Scatter(fit.scatter.moments, labels, intercept=True).signature()
+    moments = fit.reduction.observed if fit.reduction else fit.scatter.moments
+    return Scatter(moments, labels, intercept=True).signature()
 
 
 def _check_nested(small: Fit, large: Fit) -> None:
@@ -164,8 +181,8 @@ def nested_table(fits: Sequence[Fit]) -> Table:
         _check_has_errors(fit)
         if not _has_sums_of_squares(fit):
             raise InputError(
-                "Comparing sums of squares needs classical errors. Test the added terms with "
-                "large.test(...), which uses the model's own."
+                "Comparing sums of squares needs classical errors, and no instruments. Test the "
+                "added terms with large.test(...), which uses the model's own."
             )
     notes = []
     for pair in pairwise(fits):

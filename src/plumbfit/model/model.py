@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from plumbfit.checks import checked_flag
 from plumbfit.engine import refitting, scoring
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.intervals import Intervals, refusal, split_weights
@@ -153,6 +154,16 @@ class Model:
         return self._fit.statistics.adj_r_squared
 
     @property
+    def within_r_squared(self) -> float:
+        """The share that the terms explain of what the absorbed effects leave."""
+        return self._fit.within_r_squared
+
+    @property
+    def first_stage(self) -> dict[str, float]:
+        """The F of each instrumented term on its instruments, with the model's kind of errors."""
+        return self._fit.first_stage_by_term
+
+    @property
     def f_statistic(self) -> float:
         return self._fit.statistics.f_statistic
 
@@ -172,6 +183,11 @@ class Model:
     def n_dropped(self) -> int:
         """Rows left out for a missing value."""
         return self._fit.tally.counts.dropped
+
+    @property
+    def n_singletons(self) -> int:
+        """Rows removed for being alone in a level of an absorbed factor."""
+        return self._fit.singletons
 
     @property
     def dependent(self) -> list[str]:
@@ -270,6 +286,13 @@ class Model:
         """A row for each of `params`: term, estimate, stderr, t, p, lower and upper."""
         return analysis.tidy(self._fit, level)
 
+    def effects(self) -> Table:
+        """A row for each absorbed level: factor, level and estimate.
+
+        The first factor holds the constant, and each other is 0 at its first level.
+        """
+        return analysis.effects_table(self._fit)
+
     def test(self, *hypotheses: str) -> WaldTest:
         """Test "a = b", "c + 2*d = 1" and the like jointly, with the model's own covariance.
 
@@ -351,11 +374,15 @@ class Model:
 
         return result_values(self._fit)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a JSON model file. An earlier file is replaced only by a complete one."""
+    def save(self, path: str | os.PathLike[str], *, effects: bool = True) -> None:
+        """Write a JSON model file. An earlier file is replaced only by a complete one.
+
+        With absorbed effects, it holds each level's label and sums, which can reveal a row.
+        `effects=False` leaves those out, and with them `predict`, `effects`, `refit` and `update`.
+        """
         from plumbfit.store.file import save
 
-        save(self._fit, path)
+        save(self._fit, path, checked_flag(effects, "effects"))
 
     def __repr__(self) -> str:
         return self.summary()

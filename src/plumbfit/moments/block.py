@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plumbfit.moments.keys import Keys
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.panel import COLUMN, ROWS, address, aligned, gather, new_panel
 
@@ -18,6 +19,8 @@ from plumbfit.native.panel import COLUMN, ROWS, address, aligned, gather, new_pa
 Label = int | tuple[Any, ...]
 TARGET = -1
 OFFSET = "offset"  # in `Block.extras`: what was taken from the target, and belongs in a prediction
+LEVELS = "levels"  # likewise: the number of the row's level in each absorbed factor
+LEVERAGE = "leverage"  # likewise: what absorbed effects add to the row's leverage
 _SLAB_WORK = 2**21  # exact products; fewer take less time than waking a thread
 
 
@@ -69,6 +72,7 @@ class Block:
     sparse: Sparse = NO_SPARSE
     weights: Array | None = None  # positive; frequencies are multiplied in
     extras: dict[str, Any] = field(default_factory=dict)  # per row, by role
+    factors: tuple[Keys, ...] = ()  # whose effects are absorbed
 
     @property
     def dense_width(self) -> int:
@@ -105,15 +109,33 @@ class Block:
         shifted[:, :, 0] += np.multiply.outer(bounds[:-1], addresses[:, 1])
         return list(zip(map(slice, bounds, bounds[1:]), shifted, strict=False))
 
-    def take(self, rows: Array) -> Block:
+    def take(self, rows: Array | slice) -> Block:
         """The rows at these positions."""
+        is_slice = isinstance(rows, slice)
         return replace(
             self,
-            rows=len(rows),
-            dense=[a.take(rows, 0) if a.flags.c_contiguous else a[rows] for a in self.dense],
+            rows=len(range(self.rows)[rows] if isinstance(rows, slice) else rows),
+            dense=[
+                a[rows] if is_slice or not a.flags.c_contiguous else a.take(rows, 0)  # type: ignore[arg-type]
+                for a in self.dense
+            ],
+            factors=tuple(keys[rows] for keys in self.factors),
             sparse=Sparse.of(self.sparse.matrix()[rows]) if self.sparse.width else NO_SPARSE,
             weights=None if self.weights is None else self.weights[rows],
             extras={role: values[rows] for role, values in self.extras.items()},
+        )
+
+    def with_columns(self, columns: Mapping[Label, Array], precision: float) -> Block:
+        width = self.dense_width
+        return replace(
+            self,
+            dense=[*self.dense, *columns.values()],
+            labels=(*self.labels[:width], *columns, *self.labels[width:]),
+            precision=(
+                *self.precision[:width],
+                *[precision] * len(columns),
+                *self.precision[width:],
+            ),
         )
 
     def dense_part(self) -> Block:

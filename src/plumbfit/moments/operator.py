@@ -85,6 +85,11 @@ class ScatterOperator:
         return self.moments.rows
 
     @property
+    def room(self) -> int:
+        """The degrees of freedom that an intercept, or absorbed effects, leave to the terms."""
+        return self.moments.rows - self.moments.absorbed.df - self.intercept
+
+    @property
     def weight(self) -> float:
         return float(self.moments.sums[0, 0, 0])
 

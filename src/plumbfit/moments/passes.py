@@ -12,6 +12,9 @@ if TYPE_CHECKING:  # a `Spec` uses `Needs`, and must not load NumPy
     from plumbfit.moments.block import Block
 
 State = TypeVar("State")
+# Roles in `Block.extras` that hold `Keys`, and the one that holds `Times`.
+CLUSTERS = "cluster", "second cluster", "third cluster"
+PANEL, TIME = "panel", "time"
 
 
 class Needs(IntEnum):

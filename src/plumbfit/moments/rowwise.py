@@ -11,6 +11,7 @@ from plumbfit.moments.block import Block
 from plumbfit.native import vectors as v
 from plumbfit.native.compiled import Array, helper, kernel
 from plumbfit.native.extended import Extended
+from plumbfit.native.hashing import scrambled
 from plumbfit.native.pairs import lanes_sum_error
 from plumbfit.native.panel import (
     COLUMN,
@@ -158,15 +159,6 @@ def residual_products(block: Block, mixture: Array) -> Extended:
 
     share_out(fill, len(slabs))
     return Extended(np.concatenate(out, axis=2)) @ np.ones(len(slabs) * LANES)
-
-
-@helper
-def scrambled(bits: np.uint64, salt: np.uint64) -> np.uint64:
-    """SplitMix64's finaliser. A zero adds nothing, so sparse and dense storage hash alike."""
-    mixed = bits + salt
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> np.uint64(31)) if bits << np.uint64(1) else np.uint64(0)
 
 
 @kernel

@@ -53,7 +53,7 @@ def _centre(
                 (origin, 0.0), (-moves[0, j], -moves[1, j])
             )
             columns[COLUMN_ORIGIN, j] = frame[ORIGIN, k]
-            columns[NORM, j] = math.sqrt(sums[0, k, k])
+            columns[NORM, j] = math.sqrt(abs(sums[0, k, k]))
         else:
             moves[0, j] = origin
             columns[NORM, j] = raw
@@ -102,12 +102,19 @@ class Scatter(ScatterOperator):
             place = np.array([index.get(label, -1) for label in labels])
             self.columns[NOISE] = np.array([0.0, *moments.precision, 0.0])[place]
         _centre(moments.sums, moments.frame, place, intercept, self.matrix.parts, self.columns)
+        if moments.rounding is not None:
+            inherited = np.array([0.0, *moments.rounding, 0.0])[place]
+            self.columns[NOISE] += inherited
+            # Such a column keeps its scale, even if nothing is left of it.
+            np.copyto(
+                self.columns[COLUMN_EXPONENT], moments.frame[EXPONENT, place], where=inherited > 0
+            )
 
     @property
     def factor(self) -> Factor:
         if self._factor is None:
             table = self.matrix.parts.copy()
-            most_kept = min(self.moments.rows - self.intercept, self.terms)
+            most_kept = min(self.room, self.terms)
             rank = eliminate(table, self.columns[NOISE], self.terms, most_kept, False)
             self._factor = Factor(table, self.terms, rank)
         return self._factor
@@ -118,7 +125,7 @@ class Scatter(ScatterOperator):
 
     @property
     def df_resid(self) -> int:
-        return self.rows - self.factor.rank - self.intercept
+        return self.room - self.factor.rank
 
     @property
     def diagonal(self) -> Array:

@@ -9,6 +9,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from plumbfit import limits
+from plumbfit.moments.absorbed import NO_EFFECTS, Absorbed
 from plumbfit.moments.block import Block, Label
 from plumbfit.moments.kernel import DIGITS, EMPTY_EXPONENT, EXPONENT, ORIGIN, cross_products
 from plumbfit.native.compiled import Array, kernel
@@ -28,6 +29,9 @@ class Moments:
     labels: tuple[Label, ...]
     precision: tuple[float, ...]  # the relative rounding of the type that held each column
     rows: int
+    # Of columns that are what is left of others. Such moments do not merge.
+    absorbed: Absorbed = NO_EFFECTS
+    rounding: Array | None = None  # per column: the norm of the error that it inherits
 
     @classmethod
     def of(cls, block: Block, plain_origin: Array | None = None, threaded: bool = False) -> Moments:

@@ -6,12 +6,12 @@ import math
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from plumbfit.native.quota import cpu_quota
 
@@ -73,6 +73,13 @@ def share_out(work: Callable[[int], object], count: int) -> None:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+
+
+def do_all(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+    """The result of each task. They start in their order."""
+    results: list[Any] = [None] * len(tasks)
+    share_out(lambda number: results.__setitem__(number, tasks[number]()), len(tasks))
+    return results
 
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

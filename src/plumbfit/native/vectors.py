@@ -23,18 +23,21 @@ I32 = ir.IntType(32)
 I64 = ir.IntType(64)
 
 
-class _Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+class Lanes(types.Type):  # type: ignore[misc]
+    """Numba's type for a vector of `count` float64 values."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Lanes{count}")
 
 
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, VECTOR)
+        super().__init__(manager, numba_type, ir.VectorType(DOUBLE, numba_type.count))
 
 
-register_model(_Lanes)(_LanesModel)
-lanes = _Lanes()
+register_model(Lanes)(_LanesModel)
+lanes = Lanes(LANES)
 
 
 def instruction(result: Any, *operands: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -72,18 +75,18 @@ def emit_store(builder: Any, address: Any, value: Any) -> None:
 
 
 def emit_shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, LANES), order))
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(order)), order))
 
 
-def emit_splat(builder: Any, value: Any) -> Any:
+def emit_splat(builder: Any, value: Any, count: int = LANES) -> Any:
     first = builder.insert_element(
-        ir.Constant(ir.VectorType(value.type, LANES), None), value, I32(0)
+        ir.Constant(ir.VectorType(value.type, count), None), value, I32(0)
     )
-    return emit_shuffle(builder, first, first, [0] * LANES)
+    return emit_shuffle(builder, first, first, [0] * count)
 
 
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return _call(builder, f"llvm.fma.v{LANES}f64", VECTOR, a, b, c)
+    return _call(builder, f"llvm.fma.v{a.type.count}f64", a.type, a, b, c)
 
 
 def emit_prefetch(builder: Any, address: Any) -> None:

@@ -2,8 +2,9 @@
 
 import math
 
-from plumbfit.engine.checking import Findings, Outcome
+from plumbfit.engine.checking import Findings
 from plumbfit.engine.fit import Fit
+from plumbfit.inference.outcomes import Outcome
 from plumbfit.report.table import Table
 from plumbfit.sources.cells.numerals import number_label
 from plumbfit.words import counted, quoted
@@ -15,6 +16,8 @@ _ALL_CLEAR = {
     "autocorrelation": "No sign that neighbouring rows share their noise.",
     "curvature": "No sign of a bend that the terms miss.",
     "normality": "No sign that the residuals are far from normal.",
+    "wu_hausman": "No sign that plain least squares is biased, and its errors would be smaller.",
+    "sargan": "No sign that the instruments disagree.",
 }
 
 
@@ -29,10 +32,16 @@ def _remedy(test: str, fit: Fit) -> str:
     if test == "autocorrelation":
         if spec.cluster is not None:
             return "Neighbouring rows share noise, which these errors allow for within a cluster."
+        if spec.cov and spec.cov.uses_time:
+            return f"Neighbouring rows share noise, which {spec.cov.name} errors allow for."
         return (
-            "Neighbouring rows share noise, so the errors are probably wrong: if rows come in "
-            "groups or periods, name them with cluster= (--cluster)."
+            'Neighbouring rows share noise, so the errors are probably wrong: use cov="HAC" '
+            "(--cov HAC) for a series, or name their groups with cluster= (--cluster)."
         )
+    if test == "wu_hausman":
+        return "Plain least squares gives another answer, so the instruments are needed."
+    if test == "sargan":
+        return "The instruments disagree, so at least one probably bears on the target directly."
     if test == "curvature":
         return (
             "The fit misses a bend, so try log(x), poly(x, 2) or ns(x, df=4) for a term, or log(y)."
@@ -50,7 +59,9 @@ def _remedy(test: str, fit: Fit) -> str:
 def _advice(test: str, outcome: Outcome, fit: Fit) -> str:
     if outcome.reason:
         return f"Not tested, since {outcome.reason}."
-    return _remedy(test, fit) if outcome.p < _LEVEL else _ALL_CLEAR[test]
+    advice = _remedy(test, fit) if outcome.p < _LEVEL else _ALL_CLEAR[test]
+    is_classical = fit.spec.covariance and fit.design.is_instrumented
+    return advice + " The test assumes equal, independent noise." * bool(is_classical)
 
 
 def check_table(fit: Fit, findings: Findings) -> Table:

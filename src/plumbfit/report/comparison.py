@@ -1,14 +1,17 @@
 """Models side by side, as in a paper."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from plumbfit.design.restrictions import in_any_order
+from plumbfit.engine.effects import factor_name
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.spec import array_column
 from plumbfit.errors import InputError
+from plumbfit.moments.passes import CLUSTERS
 from plumbfit.report.table import Table
 from plumbfit.report.text import number
+from plumbfit.words import counted
 
 _STARS = {0.01: "***", 0.05: "**", 0.1: "*"}
 
@@ -16,17 +19,17 @@ _STARS = {0.01: "***", 0.05: "**", 0.1: "*"}
 def _errors(fit: Fit) -> str:
     errors = fit.solution.errors
     if errors and fit.spec.cluster is not None:
-        return (
-            "clustered"
-            if fit.spec.cluster == array_column("cluster")
-            else f"clustered by {fit.spec.cluster}"
-        )
+        roles = fit.spec.roles
+        ways = [roles[r] for r in CLUSTERS if roles.get(r, array_column(r)) != array_column(r)]
+        return f"clustered by {' and '.join(ways)}" if ways else "clustered"
+    if errors and errors.lags is not None:
+        return f"{errors.title}, {counted(errors.lags, 'lag')}"
     return errors.title if errors else "none"
 
 
 def _method(fit: Fit) -> str:
     spec = fit.spec
-    parts = ["weighted"] * spec.is_weighted + [spec.method.title.lower()]
+    parts = ["weighted"] * spec.is_weighted + [fit.title.lower()]
     return " ".join(parts) + (f", {spec.penalty.name}" if spec.penalty else "")
 
 
@@ -48,6 +51,18 @@ def _cells(fit: Fit, stars: bool, digits: int) -> dict[str, tuple[str, str]]:
     return cells
 
 
+def _absorbed(fits: Collection[Fit]) -> dict[str, list[str]]:
+    """A row for each factor that any model absorbs."""
+    own = [
+        {in_any_order(factor_name(f)): factor_name(f) for f in fit.design.absorbed} for fit in fits
+    ]
+    names = {key: name for factors in own for key, name in factors.items()}
+    return {
+        f"{name} effects": ["yes" if key in each else "no" for each in own]
+        for key, name in names.items()
+    }
+
+
 def side_by_side(fits: Mapping[str, Fit], stars: bool, digits: int) -> Table:
     if "term" in fits:
         raise InputError('A model cannot be called "term", which heads the first column.')
@@ -61,19 +76,22 @@ def side_by_side(fits: Mapping[str, Fit], stars: bool, digits: int) -> Table:
     footer = {
         "Target": [fit.design.target_name for fit in fits.values()],
         "Offset": [
-            " + ".join(each.title() for each in getattr(fit.design, "offsets", ()))
-            for fit in fits.values()
+            " + ".join(each.title() for each in fit.design.offsets) for fit in fits.values()
         ],
+        **_absorbed(fits.values()),
         "n": [f"{fit.scatter.rows:,}" for fit in fits.values()],
         "R²": [
             number(fit.statistics.r_squared, ".3f") + " (uncentred)" * (not fit.statistics.centred)
             for fit in fits.values()
         ],
+        "Within R²": [
+            number(fit.within_r_squared, ".3f") if fit.absorption else "" for fit in fits.values()
+        ],
+        "First-stage F": [", ".join(f"{f:.1f}" for f in fit.first_stage) for fit in fits.values()],
         "Errors": list(map(_errors, fits.values())),
         "Method": list(map(_method, fits.values())),
     }
-    if not any(footer["Offset"]):
-        del footer["Offset"]
+    footer = {name: row for name, row in footer.items() if any(row)}
     if set(footer["Method"]) == {"least squares"}:
         del footer["Method"]
     columns = {"term": [*(cell for term in terms for cell in (term, "")), *footer]}

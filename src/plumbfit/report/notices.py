@@ -5,12 +5,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from plumbfit.design.formula.tokens import ticked
+from plumbfit.engine.effects import describe_groups
 from plumbfit.engine.fit import Fit
 from plumbfit.inference.errors import Errors
-from plumbfit.words import counted, listed
+from plumbfit.words import counted, listed, quoted
 
 _COLLINEAR_VIF = 10.0
 _FEW_CLUSTERS = 20
+_MANY_LEVELS = 200
 
 
 def notices(fit: Fit) -> list[str]:
@@ -32,6 +35,14 @@ def _remarks(fit: Fit) -> Iterator[str]:
         yield "There is no likelihood, AIC or BIC: this model's file is older than they are."
     if weightless := fit.tally.counts.weightless:
         yield f"{counted(weightless, 'row')} of weight zero did not count."
+    yield from describe_groups(fit)
+    yield from _periods_of_lags(fit)
+    for name, levels in fit.tally.counts.levels.items():
+        if len(levels.rows) > _MANY_LEVELS:
+            yield (
+                f"{quoted(name)} has {len(levels.rows):,} levels. Unless you need their errors, "
+                f"absorb it, which is far quicker: y ~ x | {ticked(name)}."
+            )
     if errors := fit.solution.errors:
         yield from _collinearity(fit)
         yield from _limits_of_inference(fit, errors)
@@ -39,10 +50,23 @@ def _remarks(fit: Fit) -> Iterator[str]:
         yield "x_sd and y_sd are the noise of the terms as written, after any function."
 
 
+def _periods_of_lags(fit: Fit) -> Iterator[str]:
+    if not fit.design.lags:
+        return
+    if fit.spec.time is None:
+        yield "A lag counts rows, in their order. To respect gaps and units, give time= and panel=."
+        return
+    within = f", within {quoted(fit.spec.panel.strip('<>'))}" if fit.spec.panel else ""
+    yield (
+        f"A lag counts steps of {fit.design.blueprint.step} in {quoted(fit.spec.time.strip('<>'))}"
+        f"{within}. Across a gap it is missing."
+    )
+
+
 def _collinearity(fit: Fit) -> Iterator[str]:
     vif = fit.statistics.vif
     inflated = [term for term in np.argsort(-vif) if vif[term] > _COLLINEAR_VIF]
-    if inflated and fit.design.intercept:
+    if inflated and (fit.design.intercept or fit.design.absorbed):
         names = listed((fit.terms.names[term] for term in inflated), 5)
         most = vif[inflated[0]]
         yield f"Nearly collinear, with variance inflated up to {most:,.0f} times: {names}."
@@ -67,6 +91,8 @@ def _limits_of_inference(fit: Fit, errors: Errors) -> Iterator[str]:
         return
     estimated = [0] * fit.design.intercept + (fit.scatter.factor.kept + 1).tolist()
     names = ["Intercept", *fit.terms.names]
+    if errors.unraised is not None:  # which has a note of its own
+        estimated = []
     if lacking := [names[at] for at in estimated if np.isnan(statistics.stderr[at])]:
         yield (
             f"No standard error for {listed(lacking)}: the residuals of the rows or clusters that "
@@ -75,8 +101,9 @@ def _limits_of_inference(fit: Fit, errors: Errors) -> Iterator[str]:
     if statistics.df_model and math.isnan(statistics.f_statistic):
         yield "There is no F test: these standard errors cannot test all the terms at once."
     if errors.clusters and errors.clusters < _FEW_CLUSTERS:
+        kind = "clusters" if errors.lags is None else "periods"
         yield (
-            f"With only {errors.clusters} clusters these standard errors are optimistic: the true "
+            f"With only {errors.clusters} {kind} these standard errors are optimistic: the true "
             f"ones are usually larger. They need about {_FEW_CLUSTERS} or more."
         )
     if errors.known_noise and chdtrc(statistics.df_resid, fit.solution.chi2 or 0.0) < 1e-3:

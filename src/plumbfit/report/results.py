@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from plumbfit.engine.effects import factor_name
 from plumbfit.engine.fit import Fit
 from plumbfit.report.notices import notices
 from plumbfit.solvers.folds import FOLDS
@@ -78,7 +79,19 @@ def result_values(fit: Fit) -> dict[str, Any]:
         "chi2": _plain(fit.solution.chi2),
         "reduced_chi2": _plain(fit.reduced_chi2),
         "steps": progress and progress.steps,
-        "clusters": errors and errors.clusters,
+        "clusters": errors.clusters if errors and errors.lags is None else None,
+        "lags": errors and errors.lags,
+        "periods": errors.clusters if errors and errors.lags is not None else None,
+        "absorbed": dict(
+            zip(
+                map(factor_name, fit.design.absorbed),
+                fit.scatter.moments.absorbed.levels,
+                strict=True,
+            )
+        ),
+        "n_singletons": fit.singletons,
+        "within_r_squared": _plain(fit.within_r_squared),
+        "first_stage": {name: _plain(f) for name, f in fit.first_stage_by_term.items()},
         "terms": _terms(fit),
         "dependent": [fit.terms.names[term] for term in fit.solution.dependent],
         "notices": notices(fit),

@@ -65,7 +65,7 @@ class Summary(NamedTuple):
         return cls(_title(fit), _origin(results), headings, rows, _figures(fit, results), notices)
 
     def text(self) -> str:
-        table = text_table(self.headings, self.rows)
+        table = text_table(self.headings, self.rows) if self.rows else ""
         notices = wrapped_notes(self.notices)
         heading = "\n".join([self.title, *self.origin])
         return "\n\n".join(filter(None, [heading, table, "\n".join(self.figures), notices]))
@@ -84,7 +84,7 @@ class Summary(NamedTuple):
 
 
 def _title(fit: Fit) -> str:
-    title = fit.spec.method.title
+    title = fit.title
     if fit.spec.is_weighted:
         title = f"Weighted {title.lower()}"
     return (
@@ -117,6 +117,7 @@ def _figures(fit: Fit, results: dict[str, Any]) -> list[str]:
     fit_figures = [
         figure(r_squared, "r_squared", ".4f"),
         figure("adjusted", "adj_r_squared", ".4f"),
+        figure("within", "within_r_squared", ".4f"),
     ]
     lines = [[*fit_figures, figure("cost (mean squared error)", "cost")]]
     if results["sigma"] is not None:
@@ -127,9 +128,14 @@ def _figures(fit: Fit, results: dict[str, Any]) -> list[str]:
         name = f"F({results['df_model']}, {results['df_tests']})"
         lines.append([figure(name, "f_statistic", ".5g"), f"p {p_value(results['f_p_value'])}"])
     if fit.solution.errors and fit.solution.errors.matrix is not None:
-        lines.append(
-            [f"Standard errors: {results['errors']}", figure("clusters", "clusters", ",.0f")]
-        )
+        counts = (figure(key, key, ",.0f") for key in ("clusters", "lags", "periods"))
+        lines.append([f"Standard errors: {results['errors']}", *counts])
+    if absorbed := results["absorbed"]:
+        factors = (f"{printable(name)} ({counted(n, 'level')})" for name, n in absorbed.items())
+        lines.append([f"Absorbed: {', '.join(factors)}"])
+    if fit.first_stage:
+        stages = (f"{printable(name)} {f:.5g}" for name, f in fit.first_stage_by_term.items())
+        lines.append([f"First-stage F: {', '.join(stages)}"])
     lines.append([figure("χ²", "chi2"), figure("reduced χ²", "reduced_chi2")])
     if results["penalty"]:
         alpha = figure("alpha", "alpha")

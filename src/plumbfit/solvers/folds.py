@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from plumbfit.moments.block import TARGET, Block
-from plumbfit.moments.rowwise import row_hashes, scrambled
+from plumbfit.moments.rowwise import row_hashes
 from plumbfit.moments.state import Moments
 from plumbfit.native.compiled import Array, kernel
+from plumbfit.native.hashing import scrambled
 
 FOLDS = 5
 BUCKETS = 12 * FOLDS  # finer than the folds, so that their counts measure ties
@@ -31,8 +32,8 @@ class Folds(NamedTuple):
 
         If each row shares its value with m rows, the buckets' χ² is m times its usual size.
         """
-        if not self.target_buckets:
-            return False
+        if not self.target_buckets:  # as with absorbed effects, whose rows are not dealt
+            return self.search_version > 1
         counts = np.array(self.target_buckets, float)
         return bool(counts.var(ddof=1) > _MOST_TIES * counts.mean())
 

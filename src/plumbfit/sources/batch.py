@@ -113,6 +113,10 @@ class Source:
         """Batches that are as large as they can be without using more memory."""
         return self.batches(wanted)
 
+    def coarser(self, numbers: int) -> Source:
+        """With batches of up to that many numbers, if it is free to choose their size."""
+        return self
+
     def head(self, wanted: Wanted) -> list[Batch]:
         """The first rows, about HEAD_ROWS of them, which a later pass will still see."""
         return first_batches(self.batches(wanted))

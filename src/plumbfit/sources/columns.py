@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -151,6 +151,13 @@ def unwrapped(array: Any) -> Any:
         if dtype and len(chunks) == 1 and not array.null_count
         else array
     )
+
+
+def arrow_integers(raw: Any) -> Any:
+    """An Arrow array of whole numbers with no nulls as NumPy's. Any other column stays as it is."""
+    kind = str(getattr(raw, "type", ""))
+    is_whole = kind.removeprefix("u").removeprefix("int").isdigit()
+    return arrow_values(in_one_piece(raw), kind) if is_whole and not raw.null_count else raw
 
 
 def precision_of(floats: Array) -> float:
@@ -310,3 +317,31 @@ def _from_dictionary(array: Any) -> Text:
     values = array.dictionary.to_pylist()
     column = Text(codes, values, categorical=True, declared=array.type.ordered)
     return column.relabelled(list(map(cell_text, values)))
+
+
+def stacked(parts: Sequence[Column]) -> Column:
+    """Columns of one form, one after another."""
+    if isinstance(first := parts[0], Text):
+        texts = cast(Sequence[Text], parts)
+        merged = Text.of(label for part in texts for label in part.labels)
+        places = np.split(merged.codes, np.cumsum([len(part.labels) for part in texts]))
+        codes = [np.append(own, -1)[part.codes] for own, part in zip(places, texts, strict=False)]
+        is_declared = first.declared and merged.labels == first.labels
+        return Text(np.concatenate(codes), merged.labels, first.categorical, is_declared)
+    numbers = cast(Sequence[Numbers], parts)
+    filled = [part for part in numbers if not part.missing().all()] or [first]
+
+    def optional(name: str) -> Array | None:
+        arrays = [getattr(part, name) for part in numbers]
+        if all(array is None for array in arrays):
+            return None
+        each = zip(arrays, numbers, strict=True)
+        return np.concatenate([np.zeros(len(p.values)) if a is None else a for a, p in each])
+
+    return replace(
+        filled[0],
+        values=np.concatenate([part.values for part in numbers]),
+        low=optional("low"),
+        zone=optional("zone"),
+        precision=max(part.precision for part in filled),
+    )

@@ -158,6 +158,9 @@ class WithColumns(Source):
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         return self._joined(self._table.batches, wanted, complete=True)
 
+    def coarser(self, numbers: int) -> Source:
+        return WithColumns(self._table.coarser(numbers), self._arrays)
+
     def in_place(self, wanted: Wanted) -> dict[str, Array] | None:
         own = self._table.in_place({name: False for name in wanted if name not in self._arrays})
         if not own:

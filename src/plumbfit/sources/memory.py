@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,9 +24,9 @@ from plumbfit.words import quoted
 _SMALLEST_SLAB, _LARGEST_SLAB = 2**17, 2**20  # numbers
 
 
-def slab_rows(rows: int, width: int) -> int:
+def slab_rows(rows: int, width: int, numbers: int = 0) -> int:
     """Rows per batch. It depends on the shape alone, so the thread count changes no result."""
-    numbers = min(max(rows * width // 16, _SMALLEST_SLAB), _LARGEST_SLAB)
+    numbers = numbers or min(max(rows * width // 16, _SMALLEST_SLAB), _LARGEST_SLAB)
     most = max(numbers // width, 6 * width)  # a wide slab must outweigh merging its moments
     if rows <= most:
         return max(rows, 1)
@@ -67,6 +68,7 @@ class MemoryTable(Source):
         self._fetched: dict[int, Any] = {}
         self._reading = reading
         self._settled: dict[str, str] = {}
+        self.slab_numbers = 0  # unless the shape is to decide
 
     def columns(self, wanted: Wanted) -> dict[str, Any]:
         raw = {}
@@ -90,6 +92,11 @@ class MemoryTable(Source):
     def whole(self, wanted: Wanted) -> Iterator[Batch]:
         yield self._batch(wanted)
 
+    def coarser(self, numbers: int) -> MemoryTable:
+        table = copy.copy(self)
+        table.slab_numbers = numbers
+        return table
+
     def head(self, wanted: Wanted) -> list[Batch]:
         batch = self._batch(wanted)
         if self.rows <= HEAD_ROWS:
@@ -98,7 +105,8 @@ class MemoryTable(Source):
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         batch = self._batch(wanted)
-        step = slab_rows(self.rows, sum(map(_numbers_per_row, batch.raw.values())) or 1)
+        width = sum(map(_numbers_per_row, batch.raw.values())) or 1
+        step = slab_rows(self.rows, width, self.slab_numbers)
         if step >= self.rows:
             yield batch
             return

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -29,22 +30,28 @@ def _explaining_faults() -> Iterator[None]:
         ) from None
 
 
-@contextmanager
-def rereadable(source: Source) -> Iterator[Source]:
+def spooled(source: Source) -> Source:
     """The source itself if it can be read again, or else a spool of it.
 
     The spool's file has no name, so the system removes it however the process ends.
     """
-    if source.rereadable:
-        yield source
-        return
-    with _explaining_faults():
-        file = tempfile.TemporaryFile(prefix="plumbfit-")  # noqa: SIM115
+    return source if source.rereadable else _Spool(source)
+
+
+@contextmanager
+def rereadable(source: Source) -> Iterator[Source]:
+    """The same, but it gives back the spool's room as soon as it is left."""
+    own = spooled(source)
     try:
-        yield _Spool(source, file)
+        yield own
     finally:
-        with suppress(OSError):  # the rest of a write that has already failed
-            file.close()
+        if isinstance(own, _Spool) and own is not source:
+            own.close()
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):  # the rest of a write that has already failed
+        file.close()
 
 
 class _Spool(Source):
@@ -52,11 +59,13 @@ class _Spool(Source):
 
     is_spool = True
 
-    def __init__(self, source: Source, file: IO[bytes]) -> None:
+    def __init__(self, source: Source) -> None:
         self.names = source.names
         self.name = source.name
         self.files = source.files
-        self._file = file
+        with _explaining_faults():
+            self._file = tempfile.TemporaryFile(prefix="plumbfit-")  # noqa: SIM115
+        self.close = weakref.finalize(self, _close, self._file)
         self._unread: Source | None = source
         self._kept: list[tuple[Batch, int]] = []  # each without its columns, and their size
 

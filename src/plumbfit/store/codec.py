@@ -16,9 +16,14 @@ _NUMBERS = {int, float}
 
 
 class _PackedArray(msgspec.Struct):
-    dtype: Literal["<f8", "<i8"]
+    dtype: Literal["<f8", "<i8", "<i4"]
     shape: list[int]
     base64: str
+
+
+def require(condition: Any, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
 
 
 def map_numbers(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -35,7 +40,7 @@ def _encoded(value: Any) -> Any:
         return value.parts.tolist()
     if isinstance(value, np.generic):
         return value.item()
-    dtype: Any = "<i8" if value.dtype.kind == "i" else "<f8"
+    dtype: Any = f"<i{value.itemsize}" if value.dtype.kind == "i" else "<f8"
     text = base64.b64encode(np.asarray(value, dtype).tobytes()).decode()
     return _PackedArray(dtype, list(value.shape), text)
 

@@ -27,23 +27,23 @@ def checksum(record: Record) -> int:
     return zlib.crc32(_COMPACT.encode(record).encode())
 
 
-def _record_of(fit: Fit) -> Record:
-    return {"format": FORMAT, "version": VERSION, **to_record(fit)}
+def _record_of(fit: Fit, with_effects: bool = True) -> Record:
+    return {"format": FORMAT, "version": VERSION, **to_record(fit, with_effects)}
 
 
-def dumps(fit: Fit) -> bytes:
-    record = _record_of(fit)
+def dumps(fit: Fit, with_effects: bool = True) -> bytes:
+    record = _record_of(fit, with_effects)
     entries = {**record, "checksum": checksum(record)}.items()
     lines = (f' "{key}": {_STRICT.encode(value)}' for key, value in entries)
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save(fit: Fit, path: str | os.PathLike[str], with_effects: bool = True) -> None:
     if os.path.exists(os.path.expanduser(path)) and _TABLE_NAME.search(os.fspath(path)):
         raise InputError(
             f"{quoted(path)} looks like a table, so it was not overwritten. Use a .json name."
         )
-    text = dumps(fit)
+    text = dumps(fit, with_effects)
     _check_size(len(text), quoted(path))
     with replacing(path) as stream:
         stream.write(text)
@@ -84,6 +84,8 @@ def _with_keys_of(stored: Any, rebuilt: Any) -> Any:
     """Without the optional keys that the file left out."""
     if isinstance(stored, dict) and isinstance(rebuilt, dict):
         return {key: _with_keys_of(stored[key], rebuilt[key]) for key in rebuilt if key in stored}
+    if isinstance(stored, list) and isinstance(rebuilt, list) and len(stored) == len(rebuilt):
+        return list(map(_with_keys_of, stored, rebuilt))
     return rebuilt
 
 

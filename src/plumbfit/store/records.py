@@ -1,7 +1,7 @@
 """A fit as JSON values, and back. Kernels trust shapes, so reading checks every one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,29 +14,42 @@ from plumbfit.design.formula.splines import knot_shares
 from plumbfit.design.matrix import MatrixBlueprint, MatrixDesign
 from plumbfit.design.table import TableDesign
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.reduction import reduction_of
 from plumbfit.engine.spec import SEARCH_VERSION, Spec
-from plumbfit.engine.tally import RowCounts, Tally
+from plumbfit.engine.tally import ALL_ROWS, RowCounts, Tally
 from plumbfit.keywords import keywords_of
-from plumbfit.moments.block import TARGET, Label
+from plumbfit.moments.absorbed import Absorbed
+from plumbfit.moments.block import TARGET
+from plumbfit.moments.level_sums import add_level_sums
+from plumbfit.moments.piles import Pile
 from plumbfit.moments.scatter import Scatter
-from plumbfit.moments.state import Moments
-from plumbfit.native.compiled import Array
 from plumbfit.solvers.base import Solution
+from plumbfit.solvers.effects.absorption import Absorption
 from plumbfit.solvers.folds import BUCKETS
 from plumbfit.solvers.penalties import PENALTIES
 from plumbfit.solvers.registry import METHODS
 from plumbfit.sources.reading import Reading
-from plumbfit.store.codec import Record, from_json_values, to_json_values
+from plumbfit.store.codec import Record, from_json_values, require, to_json_values
+from plumbfit.store.moments import (
+    StoredLevelSums,
+    StoredMoments,
+    level_sums_from,
+    moments_from,
+    stored_level_sums,
+    stored_moments,
+)
+
+_QUICK_TO_FACTOR = 500  # terms
 
 
 @dataclass
-class _StoredMoments:
-    key: int
-    rows: int
-    labels: list[int | list[int | str]]
-    precision: tuple[float, ...]
-    frame: list[list[float]]
-    sums: Array  # the upper triangles of the highs and the lows
+class _StoredAbsorption:
+    observed: StoredMoments
+    within: StoredMoments
+    rounding: tuple[float, ...]
+    groups: tuple[tuple[int, ...], ...]
+    singletons: int
+    log_weights: float
 
 
 @dataclass
@@ -50,26 +63,35 @@ class _StoredFit:
     solution: Solution
     known_rmse: float | None
     counts: RowCounts
-    moments: list[_StoredMoments]
+    moments: list[StoredMoments]
     percent: str | None = None
     footnotes: tuple[str, ...] | None = None
+    first_stage: tuple[float, ...] = ()
+    absorption: _StoredAbsorption | None = None
+    level_sums: StoredLevelSums | None = None
 
 
-def _upper(size: int) -> Array:
-    return ~np.tri(size, k=-1, dtype=bool)
-
-
-def _stored_moments(key: int, moments: Moments) -> _StoredMoments:
-    labels: list[Any] = list(moments.labels)
-    upper = _upper(len(labels) + 1)
-    sums = np.array([part[upper] for part in moments.sums])
-    return _StoredMoments(
-        key, moments.rows, labels, moments.precision, moments.frame.tolist(), sums
+def _stored_absorption(absorption: Absorption) -> _StoredAbsorption:
+    within = absorption.within
+    assert within.rounding is not None
+    return _StoredAbsorption(
+        stored_moments(ALL_ROWS, absorption.observed),
+        stored_moments(ALL_ROWS, within),
+        tuple(within.rounding.tolist()),
+        within.absorbed.groups,
+        absorption.singletons,
+        absorption.log_weights,
     )
 
 
-def to_record(fit: Fit) -> Record:
+def to_record(fit: Fit, with_effects: bool = True) -> Record:
     spec = fit.spec
+    tally = fit.tally
+    absorption = fit.absorption
+    if absorption and not with_effects:  # nor the singletons, which the moments would give away
+        counts = replace(tally.counts, log_weights=fit.statistics.log_weights)
+        tally = Tally({ALL_ROWS: absorption.observed}, counts)
+        absorption = replace(absorption, log_weights=0.0)
     keywords = {name: getattr(spec, name) for name in keywords_of(Spec)}
     keywords["method"] = {"name": spec.method.name, **spec.method.settings()}
     keywords["penalty"] = spec.penalty and {"name": spec.penalty.name, **vars(spec.penalty)}
@@ -84,52 +106,50 @@ def to_record(fit: Fit) -> Record:
         spec.search_version,
         fit.solution,
         fit.known_rmse,
-        fit.tally.counts,
-        [_stored_moments(*item) for item in fit.tally.moments.items()],
+        tally.counts,
+        [stored_moments(*item) for item in tally.moments.items()],
         reading.percent,
         reading.footnotes,
+        fit.first_stage,
+        _stored_absorption(absorption) if absorption else None,
+        stored_level_sums(tally.level_sums.summed()) if tally.level_sums else None,
     )
     record: Record = to_json_values(stored)
     return record
 
 
-def _require(condition: Any, problem: str) -> None:
-    if not condition:
-        raise ValueError(problem)
-
-
 def _check_learned(learner: Expression, numbers: tuple[float, ...]) -> None:
-    _require(np.isfinite(numbers).all(), "a knot or a scale is out of range")
+    require(np.isfinite(numbers).all(), "a knot or a scale is out of range")
     if learner.operation in SCALINGS:
-        _require(len(numbers) == 2 and numbers[1] > 0, "a scale is out of range")
+        require(len(numbers) == 2 and numbers[1] > 0, "a scale is out of range")
         return
     settings = learner.operands[1].operands[0]
     count = len(knot_shares(learner.operation, settings)) + len(settings.knots or ())
     in_order = (
         list(numbers) == sorted(numbers) and numbers[0] < numbers[1] and numbers[-2] < numbers[-1]
     )
-    _require(len(numbers) == count and in_order, "its knots do not fit its spline")
+    require(len(numbers) == count and in_order, "its knots do not fit its spline")
 
 
 def _design(stored: _StoredFit) -> Design:
     levels = stored.counts.levels
     if "width" in stored.design:
         matrix = from_json_values(stored.design, MatrixBlueprint)
-        _require(
-            matrix.width == len(stored.terms) and not levels, "its terms do not fit its design"
-        )
+        require(matrix.width == len(stored.terms) and not levels, "its terms do not fit its design")
         return MatrixDesign(matrix.width, matrix.intercept)
     blueprint = from_json_values(stored.design, Blueprint)
     design = TableDesign(blueprint, blueprint.formula())
-    _require(
+    require(
         design.wanted(with_target=True).keys() <= blueprint.kinds.keys(), "a column has no kind"
     )
     for learner in design.learners:
         _check_learned(learner, blueprint.learned[learner.spelled()])
+    step = blueprint.step
+    require(not step or (0 < step.size < 2**62 and step.tick > 0), "its step is out of range")
     categories = {category.name for category in design.categories}
-    _require(levels.keys() == categories, "its levels do not fit its design")
+    require(levels.keys() == categories, "its levels do not fit its design")
     counts = [len(own.rows) for own in levels.values()]
-    _require(
+    require(
         all(0 < n <= limits.CATEGORY_LEVELS for n in counts),
         "a category has no levels, or too many",
     )
@@ -143,9 +163,11 @@ def _spec(stored: _StoredFit) -> Spec:
             settings = dict(keywords[name])
             keywords[name] = kinds[settings.pop("name")](**settings)
     for name, keyword in keywords_of(Spec).items():
-        if keyword.is_column:
-            _require(isinstance(keywords.get(name), str | None), f"its {name} is not a name")
-    _require(1 <= stored.search_version <= SEARCH_VERSION, "its search version is unknown")
+        if keyword.repeats and isinstance(keywords.get(name), list):
+            keywords[name] = from_json_values(keywords[name], tuple[str, ...])
+        elif keyword.is_column:
+            require(isinstance(keywords.get(name), str | None), f"its {name} is not a name")
+    require(1 <= stored.search_version <= SEARCH_VERSION, "its search version is unknown")
     reading = Reading(
         stored.missing,
         percent=stored.percent,
@@ -155,23 +177,18 @@ def _spec(stored: _StoredFit) -> Spec:
     return Spec(**keywords, reading=reading, search_version=stored.search_version)
 
 
-def _moments(stored: _StoredMoments) -> Moments:
-    labels: tuple[Label, ...] = tuple(x if isinstance(x, int) else tuple(x) for x in stored.labels)
-    _require(len(set(labels)) == len(labels) and TARGET in labels, "its moments are mislabelled")
-    size = len(labels) + 1
-    frame = np.array(stored.frame)
-    shapes = frame.shape, stored.sums.shape, len(stored.precision)
-    _require(shapes == ((3, size), (2, size * (size + 1) // 2), size - 1), "an array is misshapen")
-    sums = np.zeros((2, size, size))
-    upper = _upper(size)
-    for part, values in zip(sums, stored.sums, strict=True):
-        part[upper] = part.T[upper] = values
-    moments = Moments(sums, frame, labels, stored.precision, stored.rows)
-    _require(moments.is_in_range(), "its moments are out of range")
-    return moments
+def _absorption(stored: _StoredAbsorption, factors: int) -> Absorption:
+    within = moments_from(stored.within)
+    within.absorbed = Absorbed(stored.groups)
+    within.rounding = np.array(stored.rounding)
+    shapes = np.shape(stored.groups), within.rounding.shape
+    require(shapes == ((factors, factors), (len(within.labels),)), "an array is misshapen")
+    is_counted = np.min(stored.groups) > 0 and stored.singletons >= 0 and within.absorbed.df > 0
+    require(is_counted and within.sums[0, 0, 0] > 0, "a count is out of range")
+    return Absorption(moments_from(stored.observed), within, stored.singletons, stored.log_weights)
 
 
-def _tally(stored: _StoredFit, spec: Spec) -> Tally:
+def _tally(stored: _StoredFit, spec: Spec, design: Design) -> Tally:
     counts = stored.counts
     numbers = [
         counts.kept,
@@ -181,35 +198,47 @@ def _tally(stored: _StoredFit, spec: Spec) -> Tally:
         counts.excluded,
         *counts.target_buckets,
     ]
-    _require(all(0 <= number < 2**100 for number in numbers), "a count is out of range")
-    has_buckets = spec.cross_validates and spec.search_version > 1
-    _require(len(counts.target_buckets) == BUCKETS * has_buckets, "its buckets are missing")
-    _require(stored.moments, "its moments are missing")
-    return Tally({each.key: _moments(each) for each in stored.moments}, counts)
+    require(all(0 <= number < 2**100 for number in numbers), "a count is out of range")
+    has_buckets = spec.cross_validates and spec.search_version > 1 and not design.absorbed
+    require(len(counts.target_buckets) == BUCKETS * has_buckets, "its buckets are missing")
+    require(stored.moments, "its moments are missing")
+    tally = Tally({each.key: moments_from(each) for each in stored.moments}, counts)
+    if stored.level_sums:
+        widths = [list(map(len, own)) for own in (stored.level_sums.factors, design.absorbed)]
+        require(widths[0] == widths[1], "its levels do not fit its design")
+        tally.level_sums = Pile([level_sums_from(stored.level_sums)], add_level_sums)
+    return tally
 
 
 def _check_solution(solution: Solution, terms: int, scatter: Scatter) -> None:
     parameters = solution.parameters.parts
-    _require(parameters.shape == (2, terms + 1), "its parameters do not fit its terms")
-    _require(np.isfinite(parameters).all(), "a parameter is out of range")
-    _require(all(0 <= term < terms for term in solution.dependent), "a dependent term is unknown")
+    require(parameters.shape == (2, terms + 1), "its parameters do not fit its terms")
+    require(np.isfinite(parameters).all(), "a parameter is out of range")
+    require(all(0 <= term < terms for term in solution.dependent), "a dependent term is unknown")
     if errors := solution.errors:
-        _require(scatter.terms == terms, "its moments are missing")
-        _require(errors.clusters is None or 1 < errors.clusters < 2**63, "a count is out of range")
+        require(scatter.terms == terms, "its moments are missing")
+        require(errors.clusters is None or 1 < errors.clusters < 2**63, "a count is out of range")
         if errors.matrix is not None:
-            size = scatter.factor.rank + scatter.intercept
+            rank = (
+                scatter.factor.rank if terms < _QUICK_TO_FACTOR else terms - len(solution.dependent)
+            )
+            size = rank + scatter.intercept
             blind_shape = (size,) if errors.blind is None else errors.blind.shape[:-1]
-            _require(
+            require(
                 (errors.matrix.shape, blind_shape) == ((size, size), (size,)),
                 "an array is misshapen",
             )
+            require(
+                errors.unraised is None or errors.unraised.shape == (size, size),
+                "an array is misshapen",
+            )
     if solution.shrinkage and solution.shrinkage.curve is not None:
-        _require(solution.shrinkage.curve.shape[1:] == (2,), "its curve is misshapen")
+        require(solution.shrinkage.curve.shape[1:] == (2,), "its curve is misshapen")
     if solution.progress:
         history = solution.progress.history
         records = len(history)
         shapes = history.steps.shape, history.cost.shape, history.parameters.shape
-        _require(
+        require(
             records and shapes == ((records,), (records,), (records, terms + 1)),
             "its history is misshapen",
         )
@@ -224,12 +253,19 @@ def from_record(record: Record) -> Fit:
     terms = design.terms(stored.counts.levels)
     # Version 1 put no backticks round a column that is called like another term.
     names = [[name.strip("`") for name in each] for each in (terms.names, stored.terms)]
-    _require(names[0] == names[1], "its terms do not fit its design")
-    tally = _tally(stored, spec)
+    require(names[0] == names[1], "its terms do not fit its design")
+    tally = _tally(stored, spec, design)
     moments = tally.merged()
-    _require(moments.rows and moments.sums[0, 0, 0] > 0, "it has no rows")
+    require(moments.rows and moments.sums[0, 0, 0] > 0, "it has no rows")
     labels = terms.labels if stored.known_rmse is None else (TARGET,)
     limits.check_terms(len(labels) - 1)
-    scatter = Scatter(moments, labels, design.intercept)
+    require(bool(stored.absorption) == bool(design.absorbed), "its effects do not fit its design")
+    require(
+        len(stored.first_stage) == terms.instrumented, "its first stage does not fit its design"
+    )
+    absorption = _absorption(stored.absorption, len(design.absorbed)) if stored.absorption else None
+    reduction = reduction_of(design, terms, tally, absorption)
+    scatter = Scatter(reduction.moments if reduction else moments, labels, design.intercept)
     _check_solution(stored.solution, len(terms.names), scatter)
-    return Fit(spec, design, terms, tally, scatter, stored.solution, stored.known_rmse)
+    parts = stored.solution, stored.known_rmse, reduction, stored.first_stage
+    return Fit(spec, design, terms, tally, scatter, *parts)

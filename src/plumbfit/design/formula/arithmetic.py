@@ -12,15 +12,18 @@ from plumbfit.design.formula.expressions import (
     SCALINGS,
     SPLINES,
     Expression,
+    Lag,
 )
 from plumbfit.design.formula.hints import function_hint
-from plumbfit.design.formula.tokens import Tokens
+from plumbfit.design.formula.tokens import Tokens, ticked
 from plumbfit.sources.cells.calendar import ISO_DATE, LEVELS_OF_PART
 from plumbfit.sources.names import tidy
 from plumbfit.words import listed, quoted
 
 _CALLS = "I", *FUNCTIONS, *SCALINGS, *(f"{m}.{name}" for m in ("np", "numpy") for name in FUNCTIONS)
 _OF_TERMS = "poly", "offset", "factor", *SPLINES
+_SHIFTS = "lag", "diff"
+_MOST_PERIODS = 10**6
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -29,6 +32,7 @@ class Arithmetic(Tokens):
         """`constants` are those, such as pi, that no column is called."""
         super().__init__(text, what)
         self._constants = constants
+        self.lags: dict[str, Lag] = {}  # by the name of the column that holds each
 
     def combined(self, operation: str, *operands: Expression) -> Expression:
         expression = Expression.of(operation, *operands)
@@ -131,6 +135,8 @@ class Arithmetic(Tokens):
             dates = Expression.column(self.column())
             self.expect(")")
             return self.combined(part, dates)
+        if kind := self.call(*_SHIFTS):
+            return self._shift(kind)
         called = self.call(*_CALLS)
         if called or self.accept("("):
             inner = self.condition()
@@ -147,9 +153,39 @@ class Arithmetic(Tokens):
             return Expression("constant", (constant,))
         return Expression.column(self.column())
 
+    def _shift(self, kind: str) -> Expression:
+        """A lag of a column is another column, and a lag of arithmetic is arithmetic on those."""
+        inner = self.condition()
+        periods: float = 1
+        rest = ""
+        if self.accept(","):
+            periods = self.signed_number()
+            rest = f", {periods}"
+        if not inner.columns() or not isinstance(periods, int) or abs(periods) > _MOST_PERIODS:
+            raise self.error(f"{kind} takes a column and a whole number, as in {kind}(x, 1).")
+        if not self.accept(")"):
+            raise self.unexpected("Write each lag by itself, as in lag(x, 1) + lag(x, 2).")
+        for learner in inner.learners():
+            raise self.error(f"put {learner.operation}(...) outside {kind}(...).")
+        titles = tuple(f"{kind}({inner.spelled(name=name)}{rest})" for name in (str, ticked))
+        if kind == "lag" and inner.name is not None:
+            return self._lagged(inner, periods, titles[0])
+        lagged = self._lagged(inner, periods)
+        value = lagged if kind == "lag" else self.combined("-", inner, lagged)
+        return self.combined("named", value, Expression("title", titles))
+
+    def _lagged(self, part: Expression, periods: int, name: str = "") -> Expression:
+        if part.name is None:
+            operands = (self._lagged(each, periods) for each in part.operands)
+            return part._replace(operands=tuple(operands)) if part.depth else part
+        column, earlier = self.lags.get(part.name, Lag(part.name, 0))
+        name = name or f"lag({column}, {earlier + periods})"
+        self.lags[name] = Lag(column, earlier + periods)
+        return Expression.column(name)
+
 
 def _unknown_function(name: str) -> str:
-    known = [*FUNCTIONS, *SCALINGS, *DATE_PARTS]
+    known = [*FUNCTIONS, *SCALINGS, *DATE_PARTS, *_SHIFTS]
     problem = f"{quoted(name)} is not a function that can be used there."
     if hint := function_hint(name):
         return f"{problem} {hint}"
@@ -174,4 +210,6 @@ def parse_expression(text: str, constants: tuple[str, ...], keyword: str) -> Exp
         raise tokens.unexpected("Join conditions with & or |.")
     for learner in expression.learners():
         raise tokens.error(f"{learner.operation}(...) can only be used in the formula.")
+    if tokens.lags:
+        raise tokens.error("lag(...) and diff(...) can only be used in the formula.")
     return expression

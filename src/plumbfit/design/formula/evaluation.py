@@ -66,6 +66,8 @@ class Scope:
             return self._leaf(expression)
         if expression.is_derived:
             return self.derived[expression]
+        if operation == "named":
+            return self.evaluate(operands[0])
         if operation == "basis":
             return self._basis(operands[0])[operands[1].operands[0] - 1]
         base, power = expression.as_power()

@@ -48,7 +48,8 @@ class Expression(NamedTuple):
     """An operator or a function's name, with its operands.
 
     Leaves have depth 0: a "column", a "number", a "constant", a "text", a "date"
-    or a spline's "settings". A "basis" is one column of a spline, numbered from 1.
+    a spline's "settings" or a "title". A "basis" is one column of a spline, numbered from 1. A
+    "named" expression is its first operand, under the title that is its second.
     """
 
     operation: str
@@ -141,6 +142,8 @@ class Expression(NamedTuple):
         def operand(number: int, context: int = _LOOSEST) -> str:
             return str(operands[number].spelled(context, name))
 
+        if operation == "named":
+            return str(operands[1].operands[name is ticked])
         if operation == "basis":
             return f"{operand(0)}[{operand(1)}]"
         if operation not in _BINDING:
@@ -164,6 +167,13 @@ class Expression(NamedTuple):
         if self.operation == "settings":
             return str(value.spelled())
         return name(value) if self.operation == "column" else str(value)
+
+
+class Lag(NamedTuple):
+    """What a column that no table has is made from."""
+
+    column: str
+    periods: int
 
 
 def in_quotes(text: str) -> str:
@@ -198,3 +208,4 @@ class Category(NamedTuple):
 
 Factor = Expression | Category
 Term = tuple[Factor, ...]
+Crossing = tuple[Category, ...]  # an absorbed factor

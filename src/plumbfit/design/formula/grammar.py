@@ -9,10 +9,13 @@ from plumbfit import limits
 from plumbfit.design.formula.arithmetic import Arithmetic
 from plumbfit.design.formula.expressions import (
     CONSTANTS,
+    DATE_PARTS,
     SPLINES,
     Category,
+    Crossing,
     Expression,
     Factor,
+    Lag,
     SplineSettings,
     Term,
 )
@@ -21,6 +24,10 @@ from plumbfit.sources.cells.numerals import number_label
 from plumbfit.sources.names import loose, tidy
 
 Terms = dict[frozenset[Factor], Term]  # in order; a:b and b:a are one term
+_PARTS = (
+    "Absorbed factors are columns, which : crosses, and instruments come last: "
+    "y ~ x | firm + state:year | d ~ z."
+)
 _MOST_STEPS = 100 * limits.TERMS
 
 
@@ -33,6 +40,19 @@ class Formula(NamedTuple):
     offsets: tuple[Expression, ...]
     families: dict[Factor, "Family"]  # of the factors that were written as one
     absent: tuple[Term, ...]  # that it removes, though they were not there
+    absorbed: tuple[Crossing, ...]
+    instrumented: tuple[Term, ...]
+    instruments: tuple[Term, ...]
+    lags: dict[str, Lag]
+
+    def read_as_values(self) -> list[str]:
+        """The columns of all but the absorbed factors."""
+        terms = [*self.terms, *self.instrumented, *self.instruments, self.offsets, (self.target,)]
+        return columns_of(terms)
+
+
+def columns_of(terms: Iterable[Term]) -> list[str]:
+    return list(dict.fromkeys(name for term in terms for each in term for name in each.columns()))
 
 
 class Family(NamedTuple):
@@ -79,6 +99,7 @@ class _Parser:
         self._dot = dot
         self._intercept: bool | None = None
         self._has_dot = False
+        self._takes_dot = True
         self._steps = 0
 
     def formula(self, target_name: str | None) -> Formula:
@@ -91,11 +112,21 @@ class _Parser:
         if not target.columns():
             raise tokens.error("the target uses no column.")
         terms = self._sum(outermost=True)
+        absorbed: list[Crossing] = []
+        instrumented: Terms = {}
+        instruments: Terms = {}
+        has_more = tokens.accept("|")
+        if has_more and not tokens.reaches("~", before="|"):
+            absorbed = self._absorbed()
+            has_more = tokens.accept("|")
+        if has_more:
+            instrumented, instruments = self._instrumented(terms)
         if tokens.next.kind != "end":
             raise tokens.unexpected("Join terms with +, -, : or *; arithmetic goes in I(...).")
-        if frozenset([target]) in terms:
+        if frozenset([target]) in terms | instrumented | instruments:
             raise tokens.error("the target is also one of the terms.")
-        mentioned = tuple(dict.fromkeys([*target.columns(), *tokens.mentioned]))
+        own = (name for name in target.columns() if name not in tokens.lags)
+        mentioned = tuple(dict.fromkeys([*own, *tokens.mentioned]))
         return Formula(
             target,
             tuple(terms.values()),
@@ -105,7 +136,56 @@ class _Parser:
             tuple(self._offsets),
             self._families,
             tuple(self._absent),
+            tuple(absorbed),
+            tuple(instrumented.values()),
+            tuple(instruments.values()),
+            tokens.lags,
         )
+
+    def _absorbed(self) -> list[Crossing]:
+        tokens = self._tokens
+        factors: dict[frozenset[str], Crossing] = {}
+        if tokens.next[:2] == ("number", "0"):  # as lfe has it
+            tokens.advance()
+            return []
+        while not factors or tokens.accept("+"):
+            crossing = [self._absorbed_column()]
+            while tokens.accept(":", "^"):
+                crossing.append(self._absorbed_column())
+            by_name = {each.name: each for each in crossing}
+            factors.setdefault(frozenset(by_name), tuple(by_name.values()))
+        if tokens.next.kind != "end" and tokens.next.text != "|":
+            raise tokens.unexpected(_PARTS)
+        if len(factors) > limits.ABSORBED_FACTORS:
+            raise tokens.error(f"the limit is {limits.ABSORBED_FACTORS} absorbed factors.")
+        return list(factors.values())
+
+    def _absorbed_column(self) -> Category:
+        tokens = self._tokens
+        if kind := tokens.call("C", "factor", "as.factor", *DATE_PARTS):
+            is_part = kind in DATE_PARTS
+            category = Category(tokens.column(), None, False, kind) if is_part else self._category()
+            if category.base is not None:
+                raise tokens.error("an absorbed factor has no base level to choose.")
+            tokens.expect(")")
+            return category
+        if tokens.next.kind not in ("name", "ticked") or tokens.after.text == "(":
+            raise tokens.unexpected(_PARTS)
+        return Category(tokens.column(), explicit=False)
+
+    def _instrumented(self, exogenous: Terms) -> tuple[Terms, Terms]:
+        tokens = self._tokens
+        self._takes_dot = False
+        instrumented = self._sum(outermost=False)
+        if not tokens.accept("~"):
+            raise tokens.unexpected(_PARTS)
+        instruments = self._sum(outermost=False)
+        for key in instrumented.keys() & (exogenous | instruments).keys():
+            name = ":".join(factor.title() for factor in instrumented[key])
+            raise tokens.error(f'{name} is instrumented, so write it only between "|" and "~".')
+        if not instrumented:
+            raise tokens.error(f"no term is instrumented. {_PARTS}")
+        return instrumented, instruments
 
     def _spend(self, steps: int) -> None:
         """Bound the work, which a short formula could otherwise make enormous."""
@@ -186,7 +266,7 @@ class _Parser:
 
     def _atom(self) -> Terms:
         tokens = self._tokens
-        if tokens.accept("."):
+        if self._takes_dot and tokens.accept("."):
             self._has_dot = True
             self._spend(len(self._dot))
             return _keyed((Expression.column(name),) for name in self._dot)
@@ -211,7 +291,10 @@ class _Parser:
     def _category(self) -> Category:
         tokens = self._tokens
         part = tokens.call("year", *LEVELS_OF_PART) or ""
-        column = tokens.column()
+        is_lag = tokens.next.text == "lag" and tokens.after.text == "("
+        column = tokens.value().name if is_lag else tokens.column()
+        if column is None:
+            raise tokens.error("a category is a column, or the lag of one.")
         if part:
             tokens.expect(")")
         return Category(column, self._base() if tokens.accept(",") else None, True, part)
@@ -273,15 +356,12 @@ class _Parser:
         closer = (
             ")" if tokens.call("c") or tokens.accept("(") else "]" if tokens.accept("[") else ""
         )
-        knots = [self._signed_number()]
+        knots = [tokens.signed_number()]
         while closer and tokens.accept(","):
-            knots.append(self._signed_number())
+            knots.append(tokens.signed_number())
         if closer:
             tokens.expect(closer)
         return tuple(sorted(knots))
-
-    def _signed_number(self) -> float:
-        return -self._tokens.number() if self._tokens.accept("-") else self._tokens.number()
 
     def _using_columns(self, expression: Expression) -> Expression:
         if not expression.columns():
@@ -306,7 +386,7 @@ class _Parser:
         elif tokens.next.kind in {"name", "ticked"} and tokens.after.text not in {"=", "("}:
             base = tidy(tokens.advance().text)
         elif tokens.next.kind == "number" or tokens.next.text == "-":
-            base = number_label(self._signed_number())
+            base = number_label(tokens.signed_number())
         else:
             raise tokens.unexpected('Choose a base level as in C(region, base="north").')
         if wrapped:

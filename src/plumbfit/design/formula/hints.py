@@ -35,6 +35,10 @@ _BY_FUNCTION = {
         "isnull",
         "missing",
     ): "Rows with a missing value are left out anyway.",
+    ("l", "L", "shift"): "Write lag(x, 1).",
+    ("f", "F", "lead"): "Write a lead as lag(x, -1).",
+    ("d", "D"): "Write diff(x).",
+    ("fe", "absorb"): "Absorb factors after a bar, as in y ~ x | firm + year.",
     ("atan",): "Write arctan(x).",
     ("ceiling",): "Write ceil(x).",
     ("cluster",): "Clusters go in the cluster option.",
@@ -48,7 +52,9 @@ _BY_PATTERN = {
     r"\sif\s": "A condition goes in the where option.",
     r",\s*(robust|vce)": 'For robust errors, add cov="HC1" or cluster=.',
     r"\w\$\w|\w\[['\"]": "Name a column by itself, without its table.",
-    r"~[^()]*\|": "Write a factor's effects as a category, as in y ~ x + C(firm).",
+    r"\|.*\w\s*\[": "A slope for each level is a term, as in y ~ x:C(firm) | firm.",
+    r"[(\[][^()]*\w\s*~": "Instruments go last, with no brackets: y ~ x | d ~ z.",
+    r"(Entity|Time)Effects": "Absorb factors after a bar, as in y ~ x | firm + year.",
     r"\bcontr\.(?!treatment)|\b(Sum|Helmert|Diff|Poly)\b": 'Use treatment coding: C(g, base="a").',
     r"~[^()]*[<>=]=?": "Put a comparison inside I(...), as in I(x > 3).",
     r"^[^~]*[^<>=!]=[^=]": "Write == to compare.",
@@ -72,6 +78,11 @@ def stata_hint(name: str) -> tuple[str, str] | None:
         return None
     prefix, column = match.groups()
     base = prefix.lstrip("ib")
+    if prefix == "c":
+        return column, f"Write {column}."
+    if prefix[0] == "D":
+        times = min(int(prefix[1:] or 1), 9)
+        return column, f"Write {'diff(' * times}{column}{')' * times}."
     if prefix[0] != "i":
-        return column, f"Write {column}." if prefix == "c" else "Add its lag as a column."
+        return column, f"Write lag({column}, {'-' * (prefix[0] == 'F')}{prefix[1:] or 1})."
     return column, f"Write C({column}, base={base})." if base else f"Write C({column})."

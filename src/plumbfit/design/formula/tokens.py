@@ -135,3 +135,17 @@ class Tokens:
         if math.isinf(value):
             raise self.error(f"the number {quoted(text)} is too large.")
         return value
+
+    def signed_number(self) -> float:
+        return -self.number() if self.accept("-") else self.number()
+
+    def reaches(self, symbol: str, before: str) -> bool:
+        """Whether one symbol comes ahead of another, outside brackets."""
+        depth = 0
+        for match in _TOKEN.finditer(
+            self._formula, self.next.position - (self.next.kind == "ticked")
+        ):
+            depth += (match["symbol"] == "(") - (match["symbol"] == ")")
+            if not depth and match["symbol"] in (symbol, before):
+                return match["symbol"] == symbol
+        return False

@@ -50,8 +50,11 @@ def _view_for(fit: Fit, kind: str, options: dict[str, Any]) -> dict[str, View]:
     if kind == "animation":
         history_of(fit)
         return {"fit": VIEWS["fit"]}
-    if kind == "leverage" and not fit.statistics.has_likelihood:
-        raise InputError("Leverage is that of plain least squares, so this model has none.")
+    if kind == "leverage" and not fit.has_leverage:
+        raise InputError(
+            "Leverage is that of plain least squares, with one absorbed factor at most, so this "
+            "model has none."
+        )
     return {kind: VIEWS[kind]}
 
 
@@ -110,7 +113,7 @@ def diagnostics(fit: Fit, source: Source, encoder: Encoder) -> list[Draw]:
     ]
     if progress and progress.has_failed:
         return of_model
-    has_noise = fit.statistics.has_likelihood and (not progress or progress.converged)
+    has_noise = fit.has_leverage and (not progress or progress.converged)
     views = Views(
         fit,
         source,

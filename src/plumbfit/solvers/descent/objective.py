@@ -40,7 +40,7 @@ class Objective:
         level = 1e-14 * np.abs(self.mean) + 1e-17 * np.abs(scatter.mean.high)
         rounding = sizes @ (1e-12 * np.sqrt(scatter.diagonal) + level * scatter.weight**0.5)
         self.rank = min(self.factor.rank if self.factor else scatter.terms, scatter.rows)
-        df_resid = max(scatter.rows - self.rank - scatter.intercept, 1)
+        df_resid = max(scatter.room - self.rank, 1)
         self.variance = max(self.least_squares / df_resid, rounding**2, 1e-300)
 
     def parameters(self, point: Array) -> Extended:

@@ -129,14 +129,13 @@ def _generalised(scatter: Scatter, path: Path, l2: Array) -> Criterion:
         return min(count, scatter.factor.rank) + scatter.intercept
 
     def criterion(alphas: Array) -> Array:
+        rows = scatter.room + scatter.intercept
         slopes = path(scatter, alphas)
         counts = np.array(list(map(effective_parameters, alphas, slopes)))
-        df = np.maximum(scatter.rows - counts, 0.1)
+        df = np.maximum(rows - counts, 0.1)
         squares = scatter.squares(_parameters(scatter, slopes))
-        caution = np.exp(5 * (np.sqrt(2 / df) - np.sqrt(2 / scatter.rows)))
-        return np.where(
-            df > max(scatter.rows / 8, 1), squares * caution * (scatter.rows / df) ** 2, np.inf
-        )
+        caution = np.exp(5 * (np.sqrt(2 / df) - np.sqrt(2 / rows)))
+        return np.where(df > max(rows / 8, 1), squares * caution * (rows / df) ** 2, np.inf)
 
     return criterion
 

@@ -101,6 +101,12 @@ def read_labels(batch: Batch, name: str) -> Text:
     marked = marked_numbers(batch.conventions.reading.missing)
     if isinstance(column, Numbers):
         column = _distinct(column.without(np.isin(column.values, marked)) if marked else column)
+    return as_levels(column, batch)
+
+
+def as_levels(column: Text, batch: Batch) -> Text:
+    """With one spelling for each level, and no missing marker."""
+    marked = marked_numbers(batch.conventions.reading.missing)
     column = present_cells(column, batch, as_labels=True)
     if not any(label[0] in "+-.0123456789" for label in column.labels):
         return column

@@ -1,0 +1,143 @@
+"""A fit's absorbed effects: in predictions, as a table, and in its notes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from plumbfit import limits
+from plumbfit.design.base import Design
+from plumbfit.design.formula.expressions import Crossing
+from plumbfit.design.levels import Levels
+from plumbfit.engine.fit import Fit
+from plumbfit.moments.block import Block
+from plumbfit.moments.keys import Keys
+from plumbfit.moments.level_sums import LevelSums
+from plumbfit.moments.span import Span
+from plumbfit.native.compiled import Array
+from plumbfit.solvers.effects.comparable import Comparable, normalised
+from plumbfit.solvers.effects.levels import SINGLETON, UNSEEN
+from plumbfit.sources.cells.keys import spelled
+from plumbfit.sources.cells.numerals import PLAIN
+from plumbfit.words import listed, quoted
+
+
+def factor_name(factor: Crossing) -> str:
+    return ":".join(each.name for each in factor)
+
+
+def level_names(keys: Keys) -> list[str]:
+    keys = keys.distinct()[0]
+    return list(map(":".join, zip(*map(spelled, keys.spellings), strict=True)))
+
+
+def check_spellings(design: Design, level_sums: LevelSums) -> None:
+    """As for categories, among as many labels as people type."""
+    for factor, keys in zip(design.absorbed, level_sums.keys, strict=True):
+        for column, spellings in zip(factor, keys.spellings, strict=True):
+            is_typed = spellings.dtype == object and len(spellings) <= limits.CATEGORY_LEVELS
+            if is_typed and not column.explicit:
+                Levels(dict.fromkeys(spelled(spellings), 1), (), True).check_plausible(column.name)
+
+
+class FittedEffects:
+    """The `Span` of a model with effects, and what they add to its predictions."""
+
+    def __init__(self, fit: Fit, terms_span: Span | None) -> None:
+        assert fit.reduction
+        self.levels = effects = fit.reduction.effects
+        self._names = list(map(factor_name, fit.design.absorbed))
+        self._terms_span = terms_span
+        self._comparable = Comparable(effects, fit.reduction.level_sums)
+        self.origin = effects.origin_of(fit.terms.labels)
+        values = effects.on_residual(fit.terms.labels, fit.solution.parameters[1:]).high
+        self._values = np.append(values, np.zeros(-min(SINGLETON, UNSEEN)))
+
+    def on_rows(self, block: Block) -> Array:
+        total: Array = self._values[self.levels.levels_of(block)].sum(axis=0)
+        return total
+
+    def outside(self, block: Block) -> Array:
+        levels = self.levels.levels_of(block)
+        is_outside = levels.min(axis=0) < 0
+        known = np.flatnonzero(~is_outside) if is_outside.any() else slice(None)
+        is_outside[known] = self._comparable.fails(levels[:, known])
+        if self._terms_span:
+            broken = self._terms_span.outside(self.levels.demeaned(block.take(known)))
+            is_outside[np.arange(block.rows)[known][broken]] = True
+        return np.flatnonzero(is_outside)
+
+    def broken_term(self, row: Block) -> int:
+        assert self._terms_span
+        return self._terms_span.broken_term(self.levels.demeaned(row))
+
+    def objection(self, row: Block) -> str | None:
+        """Why one row is outside, unless it breaks the dependence of a term."""
+        levels = self.levels.levels_of(row)
+        own = [
+            f"{quoted(name)} is {quoted(*level_names(keys))}"
+            for name, keys in zip(self._names, row.factors, strict=True)
+        ]
+        for fact, level in zip(own, levels[:, 0], strict=True):
+            if level == UNSEEN:
+                return f"{fact}, a level that the model never saw"
+            if level == SINGLETON:
+                return f"{fact}, a level that the fit removed as a singleton"
+        if self._comparable.fails(levels).any():
+            return (
+                f"{' and '.join(own)}, but those levels are in disconnected groups, so the fitted "
+                "rows do not settle the sum of their effects"
+            )
+        return None
+
+
+def _order(keys: Keys, present: Array) -> Array:
+    """Numbers by their value, and labels by their letters."""
+    columns = []
+    for spellings in keys.spellings:
+        own = spellings[present]
+        if own.dtype == object:
+            labels = spelled(own)
+            own = np.array(
+                labels, float if all(map(PLAIN.fullmatch, labels)) else np.dtypes.StringDType()
+            )
+        columns.append(np.unique(own, return_inverse=True)[1])
+    order: Array = present[np.lexsort(columns[::-1])]
+    return order
+
+
+def effect_columns(fit: Fit) -> dict[str, Array]:
+    """A row for each level that kept a row."""
+    assert fit.reduction
+    effects = fit.reduction.effects
+    labels, coef = fit.terms.labels, fit.solution.parameters[1:]
+    values = effects.on_residual(labels, coef)
+    origin = effects.origin_of(labels)
+    values[effects.spans[0]] = values[effects.spans[0]] + origin[-1] - coef @ origin[:-1]
+    each = zip(effects.keys, effects.spans, strict=True)
+    orders = [_order(keys, np.flatnonzero(effects.weights[span])) for keys, span in each]
+    factors = np.array(list(map(factor_name, fit.design.absorbed)), object)
+    names = [level_names(keys[order]) for keys, order in zip(effects.keys, orders, strict=True)]
+    return {
+        "factor": np.repeat(factors, list(map(len, orders))),
+        "level": np.array([name for own in names for name in own], object),
+        "estimate": np.concatenate(normalised(effects, values, orders)),
+    }
+
+
+def describe_groups(fit: Fit) -> Iterator[str]:
+    """Of factors that do not connect all their levels."""
+    absorbed = fit.scatter.moments.absorbed
+    names = list(map(factor_name, fit.design.absorbed))
+    for pair in absorbed.references(range(len(names))):
+        groups = absorbed.groups[pair[0]][pair[1]]
+        small, large = sorted(pair, key=absorbed.levels.__getitem__)
+        if groups > 1 and groups == absorbed.levels[small]:
+            finer, coarser = quoted(names[large]), quoted(names[small])
+            yield f"The effects of {finer} already hold those of {coarser}."
+        elif groups > 1:
+            yield (
+                f"The levels of {listed(names[at] for at in sorted(pair))} fall into {groups:,} "
+                "disconnected groups. Effects can be compared only within a group."
+            )

@@ -1,0 +1,74 @@
+"""What absorbed effects and instruments make of the moments and rows that a method is given."""
+
+from functools import cached_property, partial
+
+from plumbfit.design.base import Design, TermList
+from plumbfit.engine.tally import Tally
+from plumbfit.errors import InputError
+from plumbfit.moments.block import Block
+from plumbfit.moments.changed import ChangedRows
+from plumbfit.moments.level_sums import LevelSums
+from plumbfit.moments.passes import Rows
+from plumbfit.solvers.effects.absorption import Absorption, absorb
+from plumbfit.solvers.effects.levels import LevelEffects
+from plumbfit.solvers.instruments import Projection
+
+
+def _within(effects: LevelEffects, block: Block) -> Block:
+    return effects.demeaned(effects.without_singletons(block))
+
+
+class Reduction:
+    def __init__(
+        self, design: Design, terms: TermList, tally: Tally, absorption: Absorption | None = None
+    ) -> None:
+        """Given the `absorption`, the effects are solved for only if they are asked for."""
+        self._tally = tally
+        self.observed = self.moments = tally.merged()
+        if design.absorbed and absorption is None:
+            absorption, self.effects = absorb(self.moments, self.level_sums)
+        self.absorption = absorption
+        if absorption:
+            self.observed = absorption.observed
+            self.moments = absorption.within
+        self.projection = None
+        if terms.instrumented:
+            self.projection = Projection(self.moments, *terms, design.intercept)
+            self.moments = self.projection.moments
+
+    def check_has_effects(self) -> None:
+        if self._tally.level_sums is None:
+            raise InputError(
+                "This model was saved without its effects, so it has only its table of results. "
+                "Fit it again, or load a file that has them."
+            )
+
+    @property
+    def level_sums(self) -> LevelSums:
+        self.check_has_effects()
+        assert self._tally.level_sums
+        return self._tally.level_sums.summed()
+
+    @cached_property
+    def effects(self) -> LevelEffects:
+        return absorb(self._tally.merged(), self.level_sums)[1]
+
+    def within(self, rows: Rows) -> Rows:
+        """Less their effects."""
+        if not self.absorption:
+            return rows
+        change = partial(_within, self.effects)
+        length = rows.length - self.absorption.singletons
+        return ChangedRows(rows, change, length, len(self.observed.labels))
+
+    def projected(self, rows: Rows) -> Rows:
+        if not self.projection:
+            return rows
+        return ChangedRows(rows, self.projection.on_rows(), rows.length, self.projection.width)
+
+
+def reduction_of(
+    design: Design, terms: TermList, tally: Tally, absorption: Absorption | None = None
+) -> Reduction | None:
+    is_needed = design.absorbed or design.is_instrumented
+    return Reduction(design, terms, tally, absorption) if is_needed else None

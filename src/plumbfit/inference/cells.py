@@ -1,0 +1,115 @@
+"""Scores summed within cells: clusters, periods, or their combinations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from plumbfit.inference.scores import Scores
+from plumbfit.moments.block import Block
+from plumbfit.moments.keys import Keys, joined
+from plumbfit.moments.piles import Pile
+from plumbfit.native.compiled import Array, kernel
+from plumbfit.native.hashing import Index
+
+
+@kernel
+def _add_by_code(scores: Array, codes: Array, sums: Array) -> None:
+    for r in range(len(codes)):
+        code = np.uint32(codes[r])
+        for j in range(len(scores)):
+            sums[code, j] += scores[j, r]
+
+
+@kernel
+def _settle(levels: Array, codes: Array, homes: Array) -> bool:
+    """Note the one code that each level has. False if one has two."""
+    for r in range(len(levels)):
+        if homes[levels[r]] >= 0 and homes[levels[r]] != codes[r]:
+            return False
+        homes[levels[r]] = codes[r]
+    return True
+
+
+@dataclass(eq=False)
+class Cells:
+    """Each cell has a key in each *way*. Until they are `summed`, cells may repeat."""
+
+    keys: list[Keys]  # the distinct ones of each way
+    codes: list[Array]  # of each cell, in each way
+    sums: Array  # (cells, scores)
+    # By (factor, way), while each absorbed level has one key there: its code, or -1 if unseen.
+    homes: dict[tuple[int, int], Array] = field(default_factory=dict)
+    is_summed: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return self.sums.nbytes + sum(codes.nbytes for codes in self.codes)
+
+    def by(self, ways: Sequence[int]) -> Cells:
+        """Summed over the other ways."""
+        if self.is_summed and len(ways) == len(self.keys):
+            return self
+        keys = [self.keys[way] for way in ways]
+        cells, codes = _numbered(keys, [self.codes[way] for way in ways])
+        sums = np.zeros((len(codes[0]), self.sums.shape[1]))
+        _add_by_code(self.sums.T, cells, sums)
+        return Cells(keys, codes, sums, self.homes, is_summed=True)
+
+    def summed(self) -> Cells:
+        return self.by(range(len(self.keys)))
+
+
+def _numbered(keys: list[Keys], codes: list[Array]) -> tuple[Array, list[Array]]:
+    """(the cell of each entry, the codes of each cell)."""
+    cells = codes[0]
+    if len(keys) == 1:
+        return cells, [np.arange(len(keys[0]), dtype=np.int32)]
+    for own, more in zip(keys[1:], codes[1:], strict=True):
+        index = Index(cells * np.int64(len(own)) + more)
+        cells = index.codes
+    return cells, [own[index.firsts] for own in codes]
+
+
+def cells_of(scores: Scores, block: Block, ways: Sequence[tuple[Keys, Array]]) -> Cells:
+    """Each way is as `Keys.distinct` gives it. If cells may outnumber rows, each row is one."""
+    keys = [own for own, _ in ways]
+    codes = [own for _, own in ways]
+    if len(ways) > 1 and math.prod(map(len, keys)) > block.rows:
+        sums = np.empty((block.rows, scores.size))
+        for rows, own in scores.chunks(block):
+            sums[rows] = own.T
+        return Cells(keys, codes, sums)
+    cells, distinct = _numbered(keys, codes)
+    sums = np.zeros((len(distinct[0]), scores.size))
+    for rows, own in scores.chunks(block):
+        _add_by_code(own, cells[rows], sums)
+    return Cells(keys, distinct, sums, is_summed=True)
+
+
+def homes_of(levels: Array, codes: Array) -> Array | None:
+    homes = np.full(levels.max(initial=0) + 1, -1, np.int32)
+    return homes if _settle(np.ascontiguousarray(levels), codes, homes) else None
+
+
+def _add_cells(parts: list[Cells]) -> Cells:
+    ways = [joined(own) for own in zip(*(part.keys for part in parts), strict=True)]
+    codes = [
+        np.concatenate([own[part.codes[way]] for own, part in zip(places, parts, strict=True)])
+        for way, (_, places) in enumerate(ways)
+    ]
+    cells = Cells([keys for keys, _ in ways], codes, np.vstack([part.sums for part in parts]))
+    for pair in set.intersection(*(set(part.homes) for part in parts)):
+        levels = [np.flatnonzero(part.homes[pair] >= 0).astype(np.int32) for part in parts]
+        each = zip(ways[pair[1]][1], parts, levels, strict=True)
+        homes = np.concatenate([places[part.homes[pair][own]] for places, part, own in each])
+        if (settled := homes_of(np.concatenate(levels), homes)) is not None:
+            cells.homes[pair] = settled
+    return cells.summed()
+
+
+def pile_of(cells: Cells) -> Pile[Cells]:
+    return Pile([cells], _add_cells)

@@ -1,0 +1,170 @@
+"""The dummies' normal equations G·A = S, with the largest factor eliminated exactly.
+
+What is left, the Schur complement, covers the other factors' levels: the *rest*. It is applied
+link by link to four columns at once, and formed only if conjugate gradients are slow.
+"""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from plumbfit.moments.links import Links, widened
+from plumbfit.native import quads as q
+from plumbfit.native.compiled import Array, kernel
+from plumbfit.native.extended import Extended
+from plumbfit.native.panel import address
+from plumbfit.native.quads import PAIR, QUAD
+from plumbfit.native.threads import do_all
+
+_LINKS_PER_SLAB = 2**17
+_MOST_SLABS = 16
+
+
+@kernel
+def _apply(links: Links, weights: Array, values: Array, out: Array) -> None:
+    """Add these links' share of the Schur complement times `values`, in float64."""
+    first, starts, partners, mass = links
+    shares = mass[0]
+    source, to = address(values), address(out)
+    for i in range(len(starts) - 1):
+        level = first + i
+        start, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        total = q.splat(0.0)
+        for k in range(start, stop):
+            total = q.times_plus(q.splat(shares[k]), q.load(source + QUAD * partners[k]), total)
+        if level < len(values):
+            own = q.load(source + QUAD * level)
+            q.store(to + QUAD * level, q.plus(q.load(to + QUAD * level), total))
+        else:
+            own = q.times(total, q.splat(-1.0 / weights[level]))
+        for k in range(start, stop):
+            at = to + QUAD * partners[k]
+            q.store(at, q.times_plus(q.splat(shares[k]), own, q.load(at)))
+
+
+@kernel
+def _explain(
+    links: Links, weights: Array, sums: Array, effects: Array, is_zero: bool, out: Array
+) -> None:
+    """Add these links' share of G·effects, in double-double. It sets the largest factor's."""
+    first, starts, partners, mass = links
+    has_lows = len(mass) > 1
+    source, to = address(effects), address(out)
+    for i in range(len(starts) - 1):
+        level = first + i
+        start, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
+        total = q.splat(0.0), q.splat(0.0)
+        for k in range(start, start if is_zero else stop):
+            other = q.load_pair(source + PAIR * partners[k])
+            total = q.add(total, q.scale(other, mass[0, k], mass[1, k] if has_lows else 0.0))
+        if level < len(out):
+            q.add_to(to + PAIR * level, total)
+        elif weights[0, level] > 0:
+            left = q.subtract(q.load_pair(address(sums) + PAIR * level), total)
+            low = weights[1, level] if has_lows else 0.0
+            q.store_pair(source + PAIR * level, q.divide(left, weights[0, level], low))
+        own = q.load_pair(source + PAIR * level)
+        for k in range(start, stop):
+            term = q.scale(own, mass[0, k], mass[1, k] if has_lows else 0.0)
+            q.add_to(to + PAIR * partners[k], term)
+
+
+@kernel
+def _add_diagonal(links: Links, weights: Array, out: Array) -> None:
+    """Σ w·(W - w)/W, which does not cancel where few of the largest factor's levels move."""
+    first, starts, partners, mass = links
+    for i in range(len(starts) - 1):
+        whole = weights[0, first + i]
+        inverse = 1.0 / whole
+        for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            others = whole - mass[0, k]
+            if len(mass) > 1:
+                others += weights[1, first + i] - mass[1, k]
+            out[np.uint32(partners[k])] += mass[0, k] * others * inverse
+
+
+def _slabs(links: Links, rest: int) -> list[Links]:
+    """They depend on the shape alone, so the thread count changes no bit."""
+    levels = len(links.starts) - 1
+    work = len(links.partners) + levels
+    count = max(min(work // max(_LINKS_PER_SLAB, 32 * rest), _MOST_SLABS) & -2, 1)
+    bounds = [levels * number // count for number in range(count + 1)]
+    return [
+        links._replace(first=links.first + start, starts=links.starts[start : stop + 1])
+        for start, stop in pairwise(bounds)
+    ]
+
+
+class Equations:
+    def __init__(self, mass: Array, links: list[Links]) -> None:
+        self.rest = links[-1].first
+        self.weights = mass[0, : self.rest]
+        self.cost = sum(len(each.partners) for each in links) + 4 * self.rest  # of one product
+        self._mass = mass
+        self._links = links
+        self._largest = _slabs(links[-1], self.rest)
+        self._slabs = [*self._largest, *(each for each in links[:-1] if len(each.partners))]
+
+    def _each(self, slabs: list[Links], work: Any, outs: Array, *arguments: Any) -> Array:
+        do_all(
+            [partial(work, slab, *arguments, out) for slab, out in zip(slabs, outs, strict=True)]
+        )
+        return outs
+
+    def diagonal(self) -> Array:
+        outs = np.zeros((len(self._largest), self.rest))
+        diagonal: Array = self._each(self._largest, _add_diagonal, outs, self._mass).sum(axis=0)
+        return diagonal
+
+    def times(self, values: Array) -> Array:
+        """Of (rest, 4)."""
+        outs = np.zeros((len(self._slabs), *values.shape))
+        np.multiply(self.weights[:, None], values, out=outs[0])
+        product: Array = self._each(self._slabs, _apply, outs, self._mass[0], values).sum(axis=0)
+        return product
+
+    def residual(self, sums: Array, effects: Array) -> Extended:
+        """S - G·A for one quad of the rest, once the largest factor's effects are set to suit."""
+        own = effects[: self.rest]
+        outs = q.new_pairs(len(self._slabs), self.rest)
+        self._each(self._slabs, _explain, outs, self._mass, sums, effects, not own.any())
+        weights = Extended(widened(self._mass[:, : self.rest], 3)[:2, :, None])
+        residual = extended(sums[: self.rest]) - extended(own) * weights
+        for out in outs:
+            residual -= extended(out)
+        return residual
+
+    def sums_of(self, effects: Array) -> Array:
+        """G·effects for one column, as a table of pairs."""
+        [own] = q.to_pairs(Extended.of(effects[:, None]))
+        out = q.new_pairs(1, len(effects))
+        for links in self._links:
+            _explain(links, self._mass, own, own, False, out[0])
+        weights = Extended(widened(self._mass, 3)[:2, :, None])
+        extended(out[0])[:] = extended(out[0]) + extended(own) * weights
+        return out
+
+    def forming_cost(self) -> float:
+        degrees = np.diff(self._links[-1].starts).astype(float)
+        return float(degrees @ degrees)
+
+    def formed(self, diagonal: Array) -> Any:
+        """The Schur complement as a sparse matrix."""
+        from scipy.sparse import csr_array, diags_array, vstack
+
+        *others, largest = (
+            csr_array((each.mass[0], each.partners, each.starts), (len(each.starts) - 1, self.rest))
+            for each in self._links
+        )
+        weights = self._mass[0, self.rest :]
+        largest.data = largest.data / np.repeat(np.sqrt(weights), np.diff(largest.indptr))
+        lower = vstack(others)
+        matrix = lower + lower.T - largest.T.tocsr() @ largest
+        return (matrix - diags_array(matrix.diagonal()) + diags_array(diagonal)).tocsr()
+
+
+def extended(pairs: Array) -> Extended:
+    """A view of one quad's pairs."""
+    return Extended(pairs.transpose(1, 0, 2))

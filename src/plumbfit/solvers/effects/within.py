@@ -1,0 +1,112 @@
+"""The moments of what the effects leave of each column. No row is demeaned.
+
+They are ZᵀZ - SᵀA - AᵀR, for the sums S, effects A and residual R = S - G·A. The error of that is
+the square of the error in A, and all of it is taken in double-double.
+"""
+
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from plumbfit.moments.factor import Factor
+from plumbfit.native import quads as q
+from plumbfit.native import vectors as v
+from plumbfit.native.compiled import Array, kernel
+from plumbfit.native.extended import Extended
+from plumbfit.native.panel import address
+from plumbfit.native.quads import PAIR, QUAD, WIDTH
+from plumbfit.native.threads import do_all
+from plumbfit.solvers.effects.equations import Equations, extended
+from plumbfit.solvers.effects.gradients import Gradients, not_converged
+
+TOLERANCE = 1e-22  # the share of a column's remaining squares that the effects may still explain
+_FLOOR = 1e-42  # the same, of its squares before any effects; far below their rounding
+_MOST_ROUNDS = 12
+_LEVELS_PER_TASK = 2**15
+
+
+@kernel
+def _add_products(left: Array, right: Array, out: Array) -> None:
+    to = address(out)
+    for level in range(len(left)):
+        own = q.load_pair(address(right) + PAIR * level)
+        for lane in range(WIDTH):
+            at = address(left) + PAIR * level + 8 * lane
+            q.add_to(to + PAIR * lane, q.scale(own, v.read(at), v.read(at + QUAD)))
+        if level % 16 == 15:
+            for lane in range(WIDTH):
+                q.store_pair(to + PAIR * lane, q.tidy(q.load_pair(to + PAIR * lane)))
+
+
+def upper_products(left: Array, right: Array) -> Extended:
+    """leftᵀ·right on and above the diagonal, for tables of pairs."""
+    quads, levels, *_ = left.shape
+    step = max(_LEVELS_PER_TASK * quads, -(-levels // 8))
+    slabs = [slice(start, start + step) for start in range(0, levels, step)]
+    outs = q.new_pairs(len(slabs), quads, WIDTH * quads)
+    do_all([
+        partial(_add_products, left[a, own], right[b, own], out[b, WIDTH * a : WIDTH * (a + 1)])
+        for own, out in zip(slabs, outs, strict=True)
+        for a, b in combinations_with_replacement(range(quads), 2)
+    ])  # fmt: skip
+    zero = Extended.of(np.zeros((WIDTH * quads,) * 2))
+    return sum((q.from_pairs(out, WIDTH * quads) for out in outs), zero)
+
+
+def symmetric(upper: Extended, size: int) -> Extended:
+    parts = np.triu(upper.parts[:, :size, :size])
+    return Extended(parts + np.triu(parts, 1).transpose(0, 2, 1))
+
+
+def _tolerance(within: Extended) -> float:
+    """Where columns are nearly collinear, what is left of their mixtures must be right too."""
+    squares = within.high.diagonal()
+    pivots = Factor.of(within, len(squares)).pivots
+    least = (pivots[squares > 0] / squares[squares > 0]).min(initial=1.0)
+    return TOLERANCE * min(1.0, 1e6 * float(least))
+
+
+def _allowed(tolerance: float, squares: Array, floor: Array, explained: Array) -> Array:
+    """float64 shows only so much progress, and the next round takes up the rest."""
+    left = np.maximum(squares - explained, 1e-3 * squares)
+    allowed: Array = np.maximum(np.maximum(tolerance * left, floor) / 2, 1e-26 * explained)
+    return allowed
+
+
+def solved(equations: Equations, sums: Array, products: Extended) -> tuple[Array, Extended]:
+    """(the effects on each column, what they leave of the columns' `products`).
+
+    Each round solves in float64 for a residual that is taken in double-double.
+    """
+    size = products.shape[0]
+    effects = q.new_pairs(*sums.shape[:2])
+    own = effects[:, : equations.rest]
+    gradients = Gradients(equations)
+
+    def by_quad(matrix: Extended) -> Array:
+        squares = np.maximum(matrix.high.diagonal(), 0.0)
+        return np.pad(squares, (0, -size % WIDTH)).reshape(-1, WIDTH)
+
+    floors = np.maximum(_FLOOR * by_quad(products), 1e-300)
+    for _ in range(_MOST_ROUNDS):
+        residuals = q.new_pairs(len(sums), equations.rest)
+        for quad, residual in enumerate(residuals):
+            extended(residual)[:] = equations.residual(sums[quad], effects[quad])
+        explained = upper_products(sums, effects)
+        if own.any():
+            explained += upper_products(own, residuals)
+        within = products - symmetric(explained, size)
+        tolerance = _tolerance(within) if equations.rest else TOLERANCE
+        has_converged = True
+        for quad, squares in enumerate(by_quad(within)):
+            right = residuals[quad, :, 0].copy()
+            if not (
+                gradients.remaining(right) <= np.maximum(tolerance * squares, floors[quad])
+            ).all():
+                has_converged = False
+                step = gradients.solve(right, partial(_allowed, tolerance, squares, floors[quad]))
+                extended(own[quad])[:] = extended(own[quad]) + step
+        if has_converged:
+            return effects, within
+    raise not_converged()

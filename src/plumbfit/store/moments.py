@@ -1,0 +1,155 @@
+"""Moments and level sums as stored. Kernels trust shapes and positions, so reading checks them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plumbfit import limits
+from plumbfit.moments.block import TARGET, Label
+from plumbfit.moments.keys import Keys, combination
+from plumbfit.moments.level_sums import LevelSums, in_order, spans_of
+from plumbfit.moments.links import Links
+from plumbfit.moments.state import Moments
+from plumbfit.native import quads
+from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
+from plumbfit.sources.cells.keys import keys_of_levels, spelled
+from plumbfit.store.codec import require
+
+StoredLabels = list[int | list[int | str]]
+_SPARSE_FROM = 100  # columns
+
+
+@dataclass
+class StoredMoments:
+    key: int
+    rows: int
+    labels: StoredLabels
+    precision: tuple[float, ...]
+    frame: list[list[float]]
+    sums: Array  # the upper triangles of the highs and the lows
+    places: Array | None = None  # if most are zero: where the others are, in the flattened square
+
+
+def _upper(size: int) -> Array:
+    return ~np.tri(size, k=-1, dtype=bool)
+
+
+def _labels(stored: StoredLabels) -> tuple[Label, ...]:
+    labels = tuple(x if isinstance(x, int) else tuple(x) for x in stored)
+    require(len(set(labels)) == len(labels) and TARGET in labels, "its moments are mislabelled")
+    return labels
+
+
+def stored_moments(key: int, moments: Moments) -> StoredMoments:
+    labels: list[Any] = list(moments.labels)
+    kept = _upper(len(labels) + 1)
+    places = None
+    if len(labels) > _SPARSE_FROM and 4 * np.count_nonzero(moments.sums[0]) < kept.size:
+        kept &= moments.sums.any(axis=0)
+        places = np.flatnonzero(kept)
+    sums = np.array([part[kept] for part in moments.sums])
+    frame = moments.frame.tolist()
+    return StoredMoments(key, moments.rows, labels, moments.precision, frame, sums, places)
+
+
+def moments_from(stored: StoredMoments) -> Moments:
+    labels = _labels(stored.labels)
+    size = len(labels) + 1
+    frame = np.array(stored.frame)
+    count = size * (size + 1) // 2 if stored.places is None else len(stored.places)
+    shapes = frame.shape, stored.sums.shape, len(stored.precision)
+    require(shapes == ((3, size), (2, count), size - 1), "an array is misshapen")
+    limits.check_terms(size // 4)
+    sums = np.zeros((2, size, size))
+    kept = _upper(size) if stored.places is None else np.unravel_index(stored.places, (size, size))
+    for part, values in zip(sums, stored.sums, strict=True):
+        part[kept] = part.T[kept] = values
+    moments = Moments(sums, frame, labels, stored.precision, stored.rows)
+    require(moments.is_in_range(), "its moments are out of range")
+    return moments
+
+
+@dataclass
+class _StoredColumn:
+    """Of a factor's levels. It has one or the other."""
+
+    numbers: Array
+    labels: list[str]
+
+
+@dataclass
+class _StoredLinks:
+    starts: Array
+    partners: Array
+    mass: Array
+
+
+@dataclass
+class StoredLevelSums:
+    factors: list[list[_StoredColumn]]
+    labels: StoredLabels
+    sums: Array  # (2, levels, columns)
+    mass: Array
+    links: list[_StoredLinks]
+
+
+def _stored_column(spellings: Array) -> _StoredColumn:
+    if spellings.dtype == object:
+        return _StoredColumn(np.zeros(0), spelled(spellings))
+    return _StoredColumn(spellings, [])
+
+
+def stored_level_sums(state: LevelSums) -> StoredLevelSums:
+    labels: list[Any] = list(state.labels)
+    return StoredLevelSums(
+        [list(map(_stored_column, keys.spellings)) for keys in state.keys],
+        labels,
+        quads.from_pairs(state.sums, len(labels)).parts,
+        state.mass,
+        [_StoredLinks(*links[1:]) for links in state.links],
+    )
+
+
+def _keys(columns: list[_StoredColumn]) -> Keys:
+    require(all((abs(own.numbers) < 2**53).all() for own in columns), "a level is out of range")
+    keys = combination([
+        keys_of_levels(own.labels) if own.labels else Keys(own.numbers, (own.numbers,))
+        for own in columns
+    ])  # fmt: skip
+    require(
+        keys.values.ndim == 1 and len(keys.distinct()[0]) == len(keys) > 0, "a level is repeated"
+    )
+    return keys
+
+
+def _mass(mass: Array, height: int, size: int) -> Array:
+    require(mass.shape == (height, size) and height in (1, 3), "an array is misshapen")
+    is_positive = (mass[0] > 0).all() and (mass[-1] >= 1).all()
+    require(is_positive and np.isfinite(mass).all(), "a weight is out of range")
+    return mass.astype(np.float64, copy=False)
+
+
+def _links(stored: _StoredLinks, span: slice, height: int) -> Links:
+    starts, partners = stored.starts, stored.partners
+    shapes = starts.shape, partners.shape, starts.dtype.kind, partners.dtype.kind
+    require(
+        shapes == ((span.stop - span.start + 1,), (starts[-1],), "i", "i"), "an array is misshapen"
+    )
+    are_known = ((partners >= 0) & (partners < span.start)).all()
+    require(are_known and starts[0] == 0 and (np.diff(starts) >= 0).all(), "a link is out of range")
+    mass = _mass(stored.mass, height, len(partners))
+    return Links(span.start, starts.astype(np.int64), partners.astype(np.int32), mass)
+
+
+def level_sums_from(stored: StoredLevelSums) -> LevelSums:
+    keys = tuple(map(_keys, stored.factors))
+    labels = _labels(stored.labels)
+    levels = sum(map(len, keys))
+    require(stored.sums.shape == (2, levels, len(labels)), "an array is misshapen")
+    require(np.isfinite(stored.sums).all(), "its sums are out of range")
+    mass = _mass(stored.mass, len(stored.mass), levels)
+    spans = in_order(spans_of(keys))
+    links = [_links(own, span, len(mass)) for own, span in zip(stored.links, spans, strict=True)]
+    return LevelSums(keys, labels, quads.to_pairs(Extended(stored.sums)), mass, links)
