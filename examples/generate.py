@@ -18,7 +18,35 @@ def houses(rows, seed):
         yield [sold, district, area, rooms, round(price, 1)]
 
 
-for name, rows, seed in ("houses.csv", 60, 0), ("new_houses.csv", 3, 1):
+def wages(workers, seed):
+    """Those who train are abler that year, but vouchers and distance are chance."""
+    random = np.random.RandomState(seed)
+    for worker in range(workers):
+        ability, firm, tenure = 0.3 * random.randn(), random.randint(8), random.randint(10)
+        for year in range(2015, 2023):
+            firm, tenure = (random.randint(8), 0) if random.rand() < 0.2 else (firm, tenure + 1)
+            voucher, distance, drive = random.randint(2), random.randint(1, 30), random.randn()
+            training = max(round(20 + 8 * voucher - 0.3 * distance + 3 * drive), 0)
+            level = 3 + ability + 0.03 * (year - 2015) + 0.02 * tenure + 0.01 * training
+            wage = round(np.exp(level + 0.03 * drive + 0.05 * random.randn()), 2)
+            yield [
+                f"W{worker:02}",
+                year,
+                "ABCDEFGH"[firm],
+                tenure,
+                training,
+                voucher,
+                distance,
+                wage,
+            ]
+
+
+HOUSE = "sold", "district", "area", "rooms", "price"
+WAGE = "worker", "year", "firm", "tenure", "training", "voucher", "distance", "wage"
+for name, header, rows in [
+    ("houses.csv", HOUSE, houses(60, 0)),
+    ("new_houses.csv", HOUSE, houses(3, 1)),
+    ("panel/wages.csv", WAGE, wages(40, 2)),
+]:
     with (Path(__file__).parent / name).open("w", newline="") as file:
-        header = ["sold", "district", "area", "rooms", "price"]
-        csv.writer(file, lineterminator="\n").writerows([header, *houses(rows, seed)])
+        csv.writer(file, lineterminator="\n").writerows([header, *rows])

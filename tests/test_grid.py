@@ -2,6 +2,7 @@
 
 import os
 import threading
+from itertools import product
 
 import dask.dataframe as dd
 import numpy as np
@@ -55,6 +56,9 @@ def table():
             "f": rng.integers(1, 3, rows),
             "s": rng.integers(1, 9, rows) / 16,
             "g": [f"firm {number}" for number in rng.integers(25, size=rows)],
+            "h": rng.integers(40, size=rows),
+            "t": rng.permutation(rows),
+            "z": (x + rng.normal(size=rows)).round(4),
         }
     )
 
@@ -107,10 +111,11 @@ def refusal(source, method, covariance):
     return None
 
 
-def fit_from(source, table, folder, options):
+def fit_from(source, table, folder, options, formula=FORMULA):
     if source == "update":
-        return pf.fit(table[:60], FORMULA, **options).update(table[60:])
-    return pf.fit(SOURCES[source](table, folder), FORMULA, **options)
+        cut = 60 if formula == FORMULA and "time" not in options else 120
+        return pf.fit(table[:cut], formula, **options).update(table[cut:])
+    return pf.fit(SOURCES[source](table, folder), formula, **options)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -129,6 +134,55 @@ def test_each_cell_has_the_in_memory_answer_or_a_reason(table, tmp_path, source,
             )
             assert_same_model(found, expected, 11)
             assert found.to_dict()["errors"] == expected.to_dict()["errors"]
+
+
+FORMULAS = ["y ~ x | g", "y ~ x | g + h", "y ~ 1 | x ~ z", "y ~ s | h | x ~ z", "y ~ lag(x) | h"]
+OVER_TIME = {
+    "two ways": {"cluster": ["g", "h"]},
+    "HAC in order": {"cov": "HAC"},
+    "HAC": {"cov": "HAC", "time": "t"},
+    "HAC in a panel": {"cov": "HAC", "time": "t", "panel": "g", "lags": 20},
+    "DK": {"cov": "DK", "time": "h"},
+}
+
+
+def panel_refusal(source, formula, options):
+    if options.get("cov") == "HAC" and "frequencies" in options:
+        return "leave out frequencies"
+    if options.get("cov") == "HC3" and "g + h" in formula:
+        return "one absorbed factor only"
+    if source == "update" and options.keys() & {"cov", "cluster"}:
+        return "needs the earlier rows again"
+    return "cannot be updated" if source == "update" and "lag" in formula else None
+
+
+@pytest.mark.parametrize("formula", [FORMULA, *FORMULAS])
+@pytest.mark.parametrize("source", [*SOURCES, "update"])
+def test_so_do_effects_instruments_lags_and_their_covariances(table, tmp_path, source, formula):
+    for weights, robust in product(WEIGHTS.values(), (COVARIANCES | OVER_TIME).values()):
+        options = weights | robust | ({"time": "t"} if "lag" in formula else {})
+        if reason := panel_refusal(source, formula, options):
+            with pytest.raises(pf.InputError, match=reason):
+                fit_from(source, table, tmp_path, options, formula)
+            continue
+        found = fit_from(source, table, tmp_path, options, formula)
+        expected = pf.fit(table, formula, **options)
+        assert_same_model(found, expected, 10)
+        assert found.n_singletons == expected.n_singletons
+        assert found.first_stage == pytest.approx(expected.first_stage, rel=1e-9, nan_ok=True)
+
+
+@pytest.mark.parametrize("method", [m for m in METHODS if m != "york"])
+@pytest.mark.parametrize("source", ["iterator", "files", "dask", "update"])
+def test_so_does_each_method_with_effects(table, tmp_path, source, method):
+    for weights, covariance in product(WEIGHTS.values(), ["classical", "cluster"]):
+        options = METHODS[method] | weights | COVARIANCES[covariance]
+        if reason := refusal(source, method, covariance):
+            with pytest.raises(pf.InputError, match=reason):
+                fit_from(source, table, tmp_path, options, FORMULAS[1])
+            continue
+        found = fit_from(source, table, tmp_path, options, FORMULAS[1])
+        assert_same_model(found, pf.fit(table, FORMULAS[1], **options), 9)
 
 
 @pytest.mark.parametrize("method", METHODS)

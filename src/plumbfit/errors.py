@@ -40,7 +40,7 @@ class FitError(PlumbfitError, ValueError):
 
 
 class ConvergenceError(FitError):
-    """Descent did not reach the optimum. `history` holds the steps that it took."""
+    """A descent, or absorbed effects, did not converge. `history` holds a descent's steps."""
 
     def __init__(self, message: str, history: Any = None) -> None:
         super().__init__(message)

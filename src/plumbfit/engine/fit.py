@@ -200,10 +200,19 @@ class Fit:
         return Note(text, warns=True)
 
     def _weak_instruments(self) -> Iterator[Note]:
-        for name, statistic in self.first_stage_by_term.items():
+        if not self.reduction or not self.reduction.projection:
+            return
+        stages = self.first_stage_by_term.items()
+        each = zip(stages, self.reduction.projection.conditional_f(), strict=True)
+        for (name, statistic), conditional in each:
+            given = ""
+            if len(stages) > 1 and conditional < WEAK and not statistic < WEAK:
+                statistic, given = conditional, ", given the other instrumented terms,"
+            if name in (self.terms.names[term] for term in self.solution.dependent):
+                continue
             if statistic < WEAK:
                 text = (
-                    f"The instruments are weak for {quoted(name)}: its first-stage F is "
+                    f"The instruments are weak for {quoted(name)}: its first-stage F{given} is "
                     f"{statistic:.3g}, below {WEAK}. So its estimate is biased towards plain least "
                     "squares, and its error is optimistic."
                 )

@@ -14,7 +14,7 @@ from plumbfit.design.formula.expressions import Expression
 from plumbfit.design.inputs import read_times
 from plumbfit.design.table import TableDesign
 from plumbfit.engine.roles import bind_roles, read_role, wanted_by
-from plumbfit.engine.spec import array_column
+from plumbfit.engine.spec import Spec, array_column
 from plumbfit.errors import InputError
 from plumbfit.moments.keys import Keys, joined
 from plumbfit.moments.passes import PANEL, TIME
@@ -225,3 +225,13 @@ def with_lags(
     source: Source, design: Any, roles: Mapping[str, str], history: History | None = None
 ) -> Source:
     return Lagged(source, design, roles, history) if design.lags else source
+
+
+def describe_lags(spec: Spec, step: Step | None) -> str:
+    if spec.time is None:
+        return (
+            "A lag counts rows, in their order. To respect gaps and units, give time= and panel=."
+        )
+    within = f", within {quoted(spec.panel.strip('<>'))}" if spec.panel else ""
+    column = quoted(spec.time.strip("<>"))
+    return f"A lag counts steps of {step} in {column}{within}. Across a gap it is missing."

@@ -39,11 +39,11 @@ class RowCounts:
         self.first_files = (*self.first_files, *names[:_FILES_NAMED])[:_FILES_NAMED]
         self.files += len(names)
 
-    def check_has_rows(self, table: str) -> None:
+    def check_has_rows(self, table: str, remedy: str = "") -> None:
         if self.kept:
             return
         if self.dropped:
-            remedy = "Leave out such columns, or fill them."
+            remedy = remedy or "Leave out such columns, or fill them."
             raise InputError(f"No rows are left to fit. {self.describe_dropped()} {remedy}")
         if self.weightless:
             raise InputError("All the weights are zero, so there are no rows to fit.")

@@ -12,7 +12,7 @@ from plumbfit.engine.effects import check_spellings
 from plumbfit.engine.encoding import Encoded, Encoder
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.job import Job
-from plumbfit.engine.lagging import Lagged
+from plumbfit.engine.lagging import Lagged, describe_lags
 from plumbfit.engine.learning import learned_design
 from plumbfit.engine.plan import Plan, make_plan
 from plumbfit.engine.reduction import reduction_of
@@ -73,7 +73,8 @@ def _train(job: Job, plan: Plan, spec_by_target: Sequence[Spec]) -> list[Fit]:
         tally.counts.notes = job.notes + tally.counts.notes
     if job.earlier:
         tally = merge_tallies([job.earlier, tally])
-    tally.counts.check_has_rows(job.source.name)
+    remedy = describe_lags(job.spec, design.blueprint.step) if design.lags else ""
+    tally.counts.check_has_rows(job.source.name, remedy)
     design.check_levels(tally.counts.levels)
     if tally.level_sums:
         check_spellings(design, tally.level_sums.summed())

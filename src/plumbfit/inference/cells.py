@@ -14,11 +14,15 @@ from plumbfit.moments.keys import Keys, joined
 from plumbfit.moments.piles import Pile
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.hashing import Index
+from plumbfit.native.panel import address, prefetch_ahead
+
+_FEW_CELLS = 2**21  # that may repeat until the end
 
 
 @kernel
 def _add_by_code(scores: Array, codes: Array, sums: Array) -> None:
     for r in range(len(codes)):
+        prefetch_ahead(address(sums), sums.strides[0], codes, r)
         code = np.uint32(codes[r])
         for j in range(len(scores)):
             sums[code, j] += scores[j, r]
@@ -28,9 +32,11 @@ def _add_by_code(scores: Array, codes: Array, sums: Array) -> None:
 def _settle(levels: Array, codes: Array, homes: Array) -> bool:
     """Note the one code that each level has. False if one has two."""
     for r in range(len(levels)):
-        if homes[levels[r]] >= 0 and homes[levels[r]] != codes[r]:
+        prefetch_ahead(address(homes), 4, levels, r)
+        level = np.uint32(levels[r])
+        if homes[level] >= 0 and homes[level] != codes[r]:
             return False
-        homes[levels[r]] = codes[r]
+        homes[level] = codes[r]
     return True
 
 
@@ -108,7 +114,8 @@ def _add_cells(parts: list[Cells]) -> Cells:
         homes = np.concatenate([places[part.homes[pair][own]] for places, part, own in each])
         if (settled := homes_of(np.concatenate(levels), homes)) is not None:
             cells.homes[pair] = settled
-    return cells.summed()
+    is_sparse = math.prod(map(len, cells.keys)) > len(cells.sums)
+    return cells if is_sparse and len(cells.sums) < _FEW_CELLS else cells.summed()
 
 
 def pile_of(cells: Cells) -> Pile[Cells]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments, merge
 from plumbfit.moments.whitening import whitened_products
 from plumbfit.native.compiled import Array
+from plumbfit.native.threads import do_all
 from plumbfit.notes import Note
 
 _SPANNING = Note(
@@ -40,15 +42,15 @@ class Clustered(Covariance):
                 "Cluster-robust errors need at least two clusters, and these rows have one."
             )
         ways = range(len(cells.keys))
-        matrix = np.zeros((scores.size, scores.size))
-        blind = []
-        for chosen in (own for size in ways for own in combinations(ways, size + 1)):
-            own = cells.by(chosen)
-            products = own.sums.T @ own.sums
-            matrix += products if len(chosen) % 2 else -products
-            if len(chosen) == 1:
-                role = CLUSTERS[chosen[0]]
-                blind.append(_blind_directions(products, role, own.keys[0], scores, scatter, rows))
+        sets = [chosen for size in ways[::-1] for chosen in combinations(ways, size + 1)]
+        meats = dict(
+            zip(sets, do_all([partial(_products, cells, own) for own in sets]), strict=True)
+        )
+        matrix: Any = sum(own if len(chosen) % 2 else -own for chosen, own in meats.items())
+        blind = [
+            _blind_directions(meats[way,], CLUSTERS[way], cells.keys[way], scores, scatter, rows)
+            for way in ways
+        ]
         uncounted = scatter.moments.absorbed.df_within_clusters(
             {factor for factor, _ in cells.homes}
         )
@@ -58,6 +60,12 @@ class Clustered(Covariance):
             return meat
         directions, sizes, _ = np.linalg.svd(np.hstack(found), full_matrices=False)
         return meat._replace(blind=directions[:, sizes > 1e-6], notes=(_SPANNING,))
+
+
+def _products(cells: Cells, ways: tuple[int, ...]) -> Array:
+    sums = cells.by(ways).sums
+    products: Array = sums.T @ sums
+    return products
 
 
 def _scores_by_cluster(scores: Scores, block: Block) -> Pile[Cells]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from plumbfit.native import quads as q
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.extended import Extended
 from plumbfit.native.pairs import add, multiply
-from plumbfit.native.panel import COLUMN, ROWS, address, aligned, gather, keep_alive, new_panel
+from plumbfit.native.panel import address, prefetch_ahead
 from plumbfit.native.quads import PAIR, WIDTH
 from plumbfit.native.threads import do_all
 
@@ -83,10 +84,12 @@ def _empty(keys: Sequence[Keys], labels: tuple[Label, ...], height: int) -> Leve
 
 def level_sums(block: Block, coded: Sequence[tuple[Keys, Array]]) -> LevelSums:
     """`coded` has each of the block's factors, as `Keys.distinct` gives it."""
-    state = _empty([keys for keys, _ in coded], block.labels, len(mass := _mass_of_rows(block)))
+    block = replace(block, dense=[np.asarray(column, np.float64) for column in block.dense])
+    mass = _mass_of_rows(block)
+    state = _empty([keys for keys, _ in coded], block.labels, len(mass))
     ranked = sorted(zip(state.spans, coded, strict=True), key=lambda each: each[0].start)
     codes = [own for _, (_, own) in ranked]
-    smaller = np.array(codes[:-1], np.int32).reshape(len(codes) - 1, block.rows)
+    smaller = codes[0][None] if len(codes) < 3 else np.array(codes[:-1])
     firsts = np.array([span.start for span, _ in ranked])
     linking = []
     summing = []
@@ -111,12 +114,12 @@ def _mass_of_rows(block: Block) -> Array:
 
 
 def _summing(block: Block, codes: Array, span: slice, sums: Array) -> list[Callable[[], None]]:
-    """For a block whose dense arrays are single columns."""
-    addresses = block.addresses()
+    """For a block whose dense arrays are single float64 columns."""
+    columns = block.dense
     weights = np.zeros(0) if block.weights is None else block.weights
     tasks: list[Callable[[], None]] = [
-        partial(_add_dense, addresses[at : at + WIDTH], codes, weights, sums[at // WIDTH, span])
-        for at in range(0, len(addresses), WIDTH)
+        partial(_add_dense, *q.columns_at(columns[at : at + WIDTH]), codes, weights, own[span])
+        for at, own in zip(range(0, len(columns), WIDTH), sums, strict=False)
     ]
     if not block.sparse.width:
         return tasks
@@ -124,26 +127,20 @@ def _summing(block: Block, codes: Array, span: slice, sums: Array) -> list[Calla
     def add_all() -> None:  # in turn, since a quad can hold columns of both kinds
         for task in tasks:
             task()
-        _add_sparse(*block.sparse[:3], len(addresses), codes, weights, span.start, sums)
+        _add_sparse(*block.sparse[:3], len(columns), codes, weights, span.start, sums)
 
     return [add_all]
 
 
 @kernel
-def _add_dense(addresses: Array, codes: Array, weights: Array, sums: Array) -> None:
-    memory = new_panel(WIDTH)
-    panel = aligned(memory)
+def _add_dense(starts: Any, steps: Any, codes: Array, weights: Array, sums: Array) -> None:
     to = address(sums)
-    zero = q.splat(0.0)
-    for start in range(0, len(codes), ROWS):
-        own = codes[start : start + ROWS]
-        gather(addresses, start, len(own), panel)
-        for r in range(len(own)):
-            row = q.load_apart(panel + 8 * r, COLUMN), zero
-            if len(weights):
-                row = q.scale(row, weights[start + r], 0.0)
-            q.add_to(to + PAIR * own[r], row)
-    keep_alive(memory)
+    for r in range(len(codes)):
+        prefetch_ahead(to, PAIR, codes, r)
+        row = q.load_row(starts, steps, r), q.splat(0.0)
+        if len(weights):
+            row = q.scale(row, weights[r], 0.0)
+        q.add_to(to + PAIR * codes[r], row)
 
 
 @kernel
@@ -172,6 +169,7 @@ def _add_part(part: Array, levels: Array, places: Array, sums: Array) -> None:
         source = part[column // WIDTH]
         own = places[column : column + WIDTH]
         for level in range(len(levels)):
+            prefetch_ahead(address(sums) + (own[0] >> 2) * sums.strides[0], PAIR, levels, level)
             for j in range(len(own)):
                 quad, lane = own[j] >> 2, own[j] & 3
                 to = levels[level]

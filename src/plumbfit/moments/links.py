@@ -12,8 +12,11 @@ import numpy as np
 
 from plumbfit.native.compiled import Array, helper, kernel
 from plumbfit.native.pairs import add
+from plumbfit.native.panel import address, prefetch_ahead
+from plumbfit.native.vectors import prefetch
 
 UNIT_MASS = np.zeros((1, 0))  # stands for the weight 1 on each row
+_ROWS_AT_ONCE = 128
 
 
 class Links(NamedTuple):
@@ -46,28 +49,40 @@ def add_mass(to: Array, slot: int, mass: Array, row: int, sign: float) -> None:
 def add_masses(codes: Array, first: int, mass: Array, to: Array) -> None:
     if mass.shape[1]:
         for row in range(len(codes)):
+            for part in range(len(to)):
+                prefetch_ahead(address(to) + part * to.strides[0] + 8 * first, 8, codes, row)
             add_mass(to, first + codes[row], mass, row, 1.0)
     else:
         counts = to[0, first:]
         for row in range(len(codes)):
+            prefetch_ahead(address(counts), 8, codes, row)
             counts[np.uint32(codes[row])] += 1.0
 
 
 @kernel
 def _sort_by_owner(owners: Array, others: Array, ends: Array, rows: Array, out: Array) -> None:
     """A counting sort of `others`, and of the rows' numbers if there is room for them."""
-    for owner in owners:
-        ends[np.uint32(owner + 1)] += 1
+    for row in range(len(owners)):
+        prefetch_ahead(address(ends) + 8, 8, owners, row)
+        ends[np.uint32(owners[row] + 1)] += 1
     for level in range(1, len(ends)):
         ends[level] += ends[level - 1]
-    for row in range(len(owners)):
-        owner = np.uint32(owners[row])
-        place = np.uint64(ends[owner])
-        ends[owner] += 1
+    places = np.empty(_ROWS_AT_ONCE, np.uint64)
+    for start in range(0, len(owners), _ROWS_AT_ONCE):
+        stop = min(start + _ROWS_AT_ONCE, len(owners))
+        for row in range(start, stop):  # first the places, so that their memory is on its way
+            prefetch_ahead(address(ends), 8, owners, row)
+            owner = np.uint32(owners[np.uint64(row)])
+            place = ends[owner]
+            ends[owner] = place + 1
+            places[np.uint64(row - start)] = place
+            prefetch(address(out) + place * out.strides[0])
         for column in range(len(others)):
-            out[place, column] = others[column, row]
-        if len(rows):
-            rows[place] = row
+            own = others[column, start:stop]
+            for row in range(len(own)):
+                out[places[row], column] = own[row]
+        for row in range(stop - start if len(rows) else 0):
+            rows[places[row]] = start + row
 
 
 @kernel
@@ -80,6 +95,8 @@ def _sum_repeats(
     for level in range(len(starts) - 1):
         own_first = count
         for place in range(start, ends[level]):
+            for part in range(len(mass) if len(rows) else 0):
+                prefetch_ahead(address(mass) + part * mass.strides[0], 8, rows, place)
             for column in range(len(firsts)):
                 partner = np.uint32(others[np.uint64(place), column] + firsts[column])
                 slot = slots[partner]
@@ -101,6 +118,28 @@ def _sum_repeats(
     return count
 
 
+@kernel
+def _count_cells(owners: Array, others: Array, firsts: Array, width: int, links: Links) -> int:
+    """For rows of weight 1, where the table of all pairs is no larger than they are."""
+    _, starts, partners, mass = links
+    table = mass[0]
+    table[:] = 0.0
+    for column in range(len(firsts)):
+        own = others[column]
+        for row in range(len(owners)):
+            prefetch_ahead(address(table) + 4 * width, 8 * width, owners, row)
+            table[np.uint64(owners[row] * width + firsts[column] + own[row])] += 1.0
+    count = np.uint64(0)
+    for level in range(len(starts) - 1):
+        for partner in range(width):
+            weight = table[np.uint64(level * width + partner)]
+            partners[count] = partner
+            table[count] = weight
+            count += np.uint64(weight > 0)
+        starts[level + 1] = count
+    return int(count)
+
+
 def linked(span: slice, owners: Array, others: Array, firsts: Array, mass: Array) -> Links:
     """Each row links the level span.start + owner with firsts[c] + others[c], for each column c."""
     levels = span.stop - span.start
@@ -109,11 +148,14 @@ def linked(span: slice, owners: Array, others: Array, firsts: Array, mass: Array
     links = Links(span.start, starts, np.empty(most, np.int32), np.empty((len(mass), most)))
     if not most:
         return links
-    ends = np.zeros(levels + 1, np.int64)
-    rows = np.empty(mass.shape[1], np.int64)
-    in_order = np.empty(others.shape[::-1], np.int32)
-    _sort_by_owner(owners, others, ends, rows, in_order)
-    count = _sum_repeats(ends, rows, in_order, firsts, mass, np.full(span.start, -1), links)
+    if most == levels * span.start and not mass.shape[1]:
+        count = _count_cells(owners, others, firsts, span.start, links)
+    else:
+        ends = np.zeros(levels + 1, np.int64)
+        rows = np.empty(mass.shape[1], np.int64)
+        in_order = np.empty(others.shape[::-1], np.int32)
+        _sort_by_owner(owners, others, ends, rows, in_order)
+        count = _sum_repeats(ends, rows, in_order, firsts, mass, np.full(span.start, -1), links)
     partners, sums = links.partners[:count], np.ascontiguousarray(links.mass[:, :count])
     if count < 0.8 * most:  # or a view would keep all that room
         partners, sums = partners.copy(), sums.copy()

@@ -14,6 +14,7 @@ from plumbfit.words import counted
 _DAY = 86_400 * 10**6
 _SHORTEST_MONTH = 25  # days between the ends of two months that skip weekends and holidays
 _MOST_DECIMALS = 9
+_LEAST_ROUNDED = 8  # units of the last decimal, in a step that rounding has made uneven
 _SPANS = {"day": _DAY, "hour": _DAY // 24, "minute": 60 * 10**6, "second": 10**6, "microsecond": 1}
 
 
@@ -68,7 +69,7 @@ class Step:
 
     def __str__(self) -> str:
         if self.unit == "number":
-            return f"{self.size * self.tick:.6g}"
+            return f"{self.size * self.tick:.{3 if self.tick < 1 else 15}g}"
         if self.unit != "microsecond":
             return counted(self.size, self.unit)
         name, span = next(item for item in _SPANS.items() if not self.size % item[1])
@@ -111,9 +112,9 @@ def _step_of_numbers(values: Array) -> Step:
     ticks = np.unique(np.rint(offsets / tick))
     exact = Step("number", _common(ticks), tick, origin)
     gaps = np.diff(ticks)
-    if not decimals or not len(gaps) or gaps.min() < 50 * exact.size:
+    if not decimals or not len(gaps) or gaps.min() < _LEAST_ROUNDED * exact.size:
         return exact
-    periods = np.append(0, np.cumsum(np.rint(gaps / gaps.min())))
+    periods = np.append(0, np.cumsum(np.rint(gaps / gaps[gaps < 1.5 * gaps.min()].mean())))
     size = ticks[-1] / periods[-1]
-    is_near = (np.abs(ticks / size - periods) < 0.05).all()
-    return Step("number", 1, float(size * tick), origin) if is_near else exact
+    is_rounded = (np.abs(ticks - periods * size) <= max(1.0, size / 100)).all()
+    return Step("number", 1, float(size * tick), origin) if is_rounded else exact

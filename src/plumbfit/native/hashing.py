@@ -1,11 +1,16 @@
 """Hashes, and the numbering of distinct values."""
 
+import math
+
 import numpy as np
 
 from plumbfit.native.compiled import Array, helper, kernel
+from plumbfit.native.panel import address, prefetch_ahead
+from plumbfit.native.vectors import prefetch
 
 _SALT = np.uint64(0x9E3779B97F4A7C15)
 _OTHER_SALT = np.uint64(0xD1B54A32D192ED03)
+_ROWS_AT_ONCE = 64
 _SLOTS_PER_VALUE = 8  # up to which whole numbers are their own slots
 
 
@@ -43,33 +48,51 @@ def digests(rows: Array) -> Array:
 
 @kernel
 def _by_offset(values: Array, least: int, slots: Array, firsts: Array, codes: Array) -> int:
-    """Gives how many values are new. With no room in `firsts`, a new value gets the code -1."""
+    """Gives how many values are distinct; -1 if one is not whole. A slot holds its code plus 1."""
     count = 0
     for r in range(len(values)):
-        offset = values[r] - least
-        code = 0
-        if 0 <= offset < len(slots) and int(offset) + least == values[r]:
-            slot = np.uint64(offset)
-            code = slots[slot]
-            if not code and len(firsts):
-                firsts[count] = r
-                count += 1
-                slots[slot] = code = count
-        elif len(firsts):
+        prefetch_ahead(address(slots) - 4 * least, 4, values, r)
+        slot = np.uint64(int(values[r]) - least)
+        if int(values[r]) != values[r]:
             return -1
+        code = slots[slot]
+        if not code:
+            firsts[np.uint64(count)] = r
+            count += 1
+            slots[slot] = code = count
         codes[r] = code - 1
     return count
 
 
 @kernel
+def _find_by_offset(values: Array, least: int, slots: Array, codes: Array) -> None:
+    most = least + len(slots) - 1
+    for r in range(len(values)):
+        is_inside = least <= values[r] <= most and int(values[r]) == values[r]
+        codes[r] = slots[np.uint64(int(values[r]) - least)] - 1 if is_inside else -1
+
+
+@kernel
 def _by_hash(words: Array, known: Array, slots: Array, firsts: Array, codes: Array) -> int:
-    """The same for values of one or two words each, which `known` gets in the order of codes."""
+    """For values of one or two words each, which `known` gets in the order of their codes.
+
+    With no room in `firsts`, a new value gets the code -1.
+    """
     count = 0
     mask = np.uint64(len(slots) - 1)
     last = words.shape[1] - 1
+    homes = np.empty(_ROWS_AT_ONCE, np.uint64)
     for r in range(len(words)):
+        at = r & (_ROWS_AT_ONCE - 1)
+        if not at:  # so that the slots, and then what they name, are on their way from memory
+            ahead = min(_ROWS_AT_ONCE, len(words) - r)
+            for k in range(ahead):
+                homes[k] = scrambled(words[r + k, 0], words[r + k, last] * _OTHER_SALT) & mask
+                prefetch(address(slots) + 4 * int(homes[k]))
+            for k in range(ahead):
+                prefetch(address(known) + (slots[homes[k]] - 1) * known.strides[0])
         one, other = words[r, 0], words[r, last]
-        slot = scrambled(one, other * _OTHER_SALT) & mask
+        slot = homes[at]
         code = slots[slot]
         while code and (known[code - 1, 0] != one or known[code - 1, last] != other):
             slot = (slot + np.uint64(1)) & mask
@@ -102,13 +125,13 @@ class Index:
         if len(values) and values.dtype.kind != "c":
             least, most = values.min().item(), values.max().item()
             if most - least < _SLOTS_PER_VALUE * len(values) and abs(least) < 2**53:
-                self._least = int(least)
+                self._least = math.floor(least)
                 self._slots = np.zeros(int(most) - self._least + 1, np.int32)
                 count = _by_offset(_plain(values), self._least, self._slots, firsts, self.codes)
         if count < 0:
             words = self._words(values)
             self._known = np.empty_like(words)
-            self._slots = np.zeros(1 << (3 * len(values) // 2).bit_length(), np.int32)
+            self._slots = np.zeros(1 << (2 * len(values)).bit_length(), np.int32)
             count = _by_hash(words, self._known, self._slots, firsts, self.codes)
         self.firsts = firsts[:count]
 
@@ -121,11 +144,10 @@ class Index:
         if values.dtype.kind == "c" and self._type.kind != "c":
             values = np.where(values.imag == 0, values.real, np.nan)
         codes = np.empty(len(values), np.int32)
-        no_room = self.firsts[:0]
         if self._known is None:
-            _by_offset(_plain(values), self._least, self._slots, no_room, codes)
+            _find_by_offset(_plain(values), self._least, self._slots, codes)
             return codes
         if self._type.kind == "i" and values.dtype.kind == "f":
             values = np.where((values == np.floor(values)) & (abs(values) < 2**53), values, 2.0**62)
-        _by_hash(self._words(values), self._known, self._slots, no_room, codes)
+        _by_hash(self._words(values), self._known, self._slots, self.firsts[:0], codes)
         return codes

@@ -18,6 +18,7 @@ from plumbfit.native.vectors import (
 
 ROWS = 256
 COLUMN = 8 * (ROWS + 8)  # bytes; not a power of two, so that columns do not share cache sets
+_ROWS_AHEAD = 32
 STEP = 8 * LANES  # bytes in a vector
 
 
@@ -116,3 +117,9 @@ def prefetch_rows(addresses: Array, start: int, count: int) -> None:
         elif row_step == width * size:
             for at in range(0, count * row_step, 64):
                 prefetch(source + at)
+
+
+@helper
+def prefetch_ahead(table: int, step: int, codes: Array, row: int) -> None:
+    """Start fetching the entry of a table that a later row's code names."""
+    prefetch(table + step * int(codes[np.uint64(min(row + _ROWS_AHEAD, len(codes) - 1))]))

@@ -5,6 +5,8 @@ A *quad* is four float64 values. A *pair* of them holds highs and lows, and fill
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,10 @@ from llvmlite import ir
 from numba import types
 
 from plumbfit.native import vectors as v
-from plumbfit.native.compiled import Array, helper
+from plumbfit.native.compiled import Array, helper, kernel
 from plumbfit.native.extended import Extended
 from plumbfit.native.pairs import emit_two_sum
+from plumbfit.native.panel import address
 
 WIDTH = 4
 QUAD, PAIR = 32, 64  # bytes
@@ -22,6 +25,8 @@ Pair = tuple[Any, Any]
 
 _VECTOR = ir.VectorType(v.DOUBLE, WIDTH)
 _quad = v.Lanes(WIDTH)
+_FOUR = types.UniTuple(types.intp, WIDTH)
+_ZEROS = np.broadcast_to(0.0, 2)
 
 load = v.instruction(_quad, types.intp)(lambda builder, at: v.emit_load(builder, at, _VECTOR))
 store = v.instruction(types.void, types.intp, _quad)(v.emit_store)
@@ -36,14 +41,21 @@ _sum_error = v.instruction(_quad, _quad, _quad)(
 )
 
 
-@v.instruction(_quad, types.intp, types.intp)
-def load_apart(builder: Any, at: Any, step: Any) -> Any:
-    """Four values that lie `step` bytes apart."""
+@v.instruction(_quad, _FOUR, _FOUR, types.intp)
+def load_row(builder: Any, starts: Any, steps: Any, row: Any) -> Any:
+    """From four columns, as `columns_at` describes them."""
     values = _VECTOR(None)
     for lane in range(WIDTH):
-        value = v.emit_load(builder, builder.add(at, builder.mul(step, v.I64(lane))), v.DOUBLE)
+        start, step = (builder.extract_value(own, lane) for own in (starts, steps))
+        value = v.emit_load(builder, builder.add(start, builder.mul(step, row)), v.DOUBLE)
         values = builder.insert_element(values, value, v.I32(lane))
     return values
+
+
+def columns_at(columns: Sequence[Array]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """(the addresses, the strides) of up to four float64 columns, and of zeros for the others."""
+    four = [*columns, *[_ZEROS] * (WIDTH - len(columns))]
+    return tuple(own.ctypes.data for own in four), tuple(own.strides[0] for own in four)
 
 
 @helper
@@ -101,7 +113,7 @@ def quad_count(columns: int) -> int:
 
 def new_pairs(*shape: int) -> Array:
     """Zeros of the shape (*shape, 2, 4), with each pair in one cache line."""
-    size = 2 * WIDTH * int(np.prod(shape))
+    size = 2 * WIDTH * math.prod(shape)
     memory = np.zeros(size + 2 * WIDTH)
     first = -memory.ctypes.data % PAIR // 8
     return memory[first : first + size].reshape(*shape, 2, WIDTH)
@@ -120,3 +132,20 @@ def to_pairs(table: Extended) -> Array:
 def from_pairs(pairs: Array, columns: int) -> Extended:
     quads, rows, *_ = pairs.shape
     return Extended(pairs.transpose(2, 1, 0, 3).reshape(2, rows, WIDTH * quads)[:, :, :columns])
+
+
+@kernel
+def _add_all(tables: Array, out: Array) -> None:
+    for table in tables:
+        for at in range(0, out.nbytes, PAIR):
+            store_pair(
+                address(out) + at,
+                tidy(add(load_pair(address(out) + at), load_pair(address(table) + at))),
+            )
+
+
+def total(tables: Array) -> Array:
+    """Of pairs, along their first axis."""
+    out = new_pairs(*tables.shape[1:-2])
+    _add_all(tables, out)
+    return out

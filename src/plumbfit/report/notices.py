@@ -8,6 +8,7 @@ import numpy as np
 from plumbfit.design.formula.tokens import ticked
 from plumbfit.engine.effects import describe_groups
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.lagging import describe_lags
 from plumbfit.inference.errors import Errors
 from plumbfit.words import counted, listed, quoted
 
@@ -36,7 +37,8 @@ def _remarks(fit: Fit) -> Iterator[str]:
     if weightless := fit.tally.counts.weightless:
         yield f"{counted(weightless, 'row')} of weight zero did not count."
     yield from describe_groups(fit)
-    yield from _periods_of_lags(fit)
+    if fit.design.lags:
+        yield describe_lags(fit.spec, fit.design.blueprint.step)
     for name, levels in fit.tally.counts.levels.items():
         if len(levels.rows) > _MANY_LEVELS:
             yield (
@@ -48,19 +50,6 @@ def _remarks(fit: Fit) -> Iterator[str]:
         yield from _limits_of_inference(fit, errors)
     if not fit.spec.method.is_least_squares and fit.design.computed:
         yield "x_sd and y_sd are the noise of the terms as written, after any function."
-
-
-def _periods_of_lags(fit: Fit) -> Iterator[str]:
-    if not fit.design.lags:
-        return
-    if fit.spec.time is None:
-        yield "A lag counts rows, in their order. To respect gaps and units, give time= and panel=."
-        return
-    within = f", within {quoted(fit.spec.panel.strip('<>'))}" if fit.spec.panel else ""
-    yield (
-        f"A lag counts steps of {fit.design.blueprint.step} in {quoted(fit.spec.time.strip('<>'))}"
-        f"{within}. Across a gap it is missing."
-    )
 
 
 def _collinearity(fit: Fit) -> Iterator[str]:

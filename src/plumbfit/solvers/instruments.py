@@ -52,6 +52,7 @@ class Projection:
         self._recipes |= dict(zip(self._endogenous, map(self._recipe, self._fits), strict=True))
         second = Scatter(mixed(moments, self._recipes, like=labels), labels, intercept)
         self._check_identified(second, names)
+        self._second = second
         self._parameters = second.optimum()
         self._slopes = self._parameters[1 + self._exogenous :]
         target = self._recipe(self._slopes @ Extended(np.stack([f.parts for f in self._fits], 1)))
@@ -103,6 +104,19 @@ class Projection:
             )
             statistics.append(wald_test(own, shares, np.zeros(len(shares)), "").statistic)
         return tuple(statistics)
+
+    def conditional_f(self) -> Array:
+        """Sanderson and Windmeijer's: what each first-stage F keeps, given the other terms'."""
+        second = self._second
+        whitener = second.factor.whitener()
+        inverse = whitener.T @ whitener[:, self._exogenous :]
+        spare = self.first_stages[0].factor.rank - second.factor.rank
+        unexplained = (self._plain.matrix - second.matrix).high[:-1, :-1]
+        noise = np.einsum("ij,ij->j", inverse, unexplained @ inverse)
+        own = inverse[self._exogenous :].diagonal()
+        with np.errstate(all="ignore"):
+            statistics: Array = own / np.abs(noise) * self.first_stages[0].df_resid / (spare + 1)
+        return statistics
 
     def wu_hausman(self) -> Outcome:
         """Whether the first stages' fits add to plain least squares."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from plumbfit.moments.links import Links, widened
 from plumbfit.native import quads as q
-from plumbfit.native.compiled import Array, kernel
+from plumbfit.native.compiled import Array, helper, kernel
 from plumbfit.native.extended import Extended
 from plumbfit.native.panel import address
 from plumbfit.native.quads import PAIR, QUAD
@@ -20,6 +20,7 @@ from plumbfit.native.threads import do_all
 
 _LINKS_PER_SLAB = 2**17
 _MOST_SLABS = 16
+_NARROW = 64  # levels
 
 
 @kernel
@@ -44,13 +45,22 @@ def _apply(links: Links, weights: Array, values: Array, out: Array) -> None:
             q.store(at, q.times_plus(q.splat(shares[k]), own, q.load(at)))
 
 
+@helper
+def _weighted(pair: q.Pair, high: float, low: float) -> q.Pair:
+    return pair if high == 1.0 and low == 0.0 else q.scale(pair, high, low)
+
+
 @kernel
 def _explain(
     links: Links, weights: Array, sums: Array, effects: Array, is_zero: bool, out: Array
 ) -> None:
-    """Add these links' share of G·effects, in double-double. It sets the largest factor's."""
+    """Add these links' share of G·effects, in double-double. It sets the largest factor's.
+
+    While the others' are zero, there is nothing to refine yet, and float64 is enough for `out`.
+    """
     first, starts, partners, mass = links
     has_lows = len(mass) > 1
+    highs, lows = mass[0], mass[int(has_lows)]
     source, to = address(effects), address(out)
     for i in range(len(starts) - 1):
         level = first + i
@@ -58,7 +68,7 @@ def _explain(
         total = q.splat(0.0), q.splat(0.0)
         for k in range(start, start if is_zero else stop):
             other = q.load_pair(source + PAIR * partners[k])
-            total = q.add(total, q.scale(other, mass[0, k], mass[1, k] if has_lows else 0.0))
+            total = q.add(total, _weighted(other, highs[k], lows[k] if has_lows else 0.0))
         if level < len(out):
             q.add_to(to + PAIR * level, total)
         elif weights[0, level] > 0:
@@ -67,8 +77,11 @@ def _explain(
             q.store_pair(source + PAIR * level, q.divide(left, weights[0, level], low))
         own = q.load_pair(source + PAIR * level)
         for k in range(start, stop):
-            term = q.scale(own, mass[0, k], mass[1, k] if has_lows else 0.0)
-            q.add_to(to + PAIR * partners[k], term)
+            at = to + PAIR * partners[k]
+            if is_zero:
+                q.store(at, q.times_plus(q.splat(highs[k]), own[0], q.load(at)))
+            else:
+                q.add_to(at, _weighted(own, highs[k], lows[k] if has_lows else 0.0))
 
 
 @kernel
@@ -125,16 +138,17 @@ class Equations:
         product: Array = self._each(self._slabs, _apply, outs, self._mass[0], values).sum(axis=0)
         return product
 
-    def residual(self, sums: Array, effects: Array) -> Extended:
-        """S - G·A for one quad of the rest, once the largest factor's effects are set to suit."""
+    def residual(self, sums: Array, effects: Array, is_first: bool) -> Extended:
+        """S - G·A for one quad of the rest, once the largest factor's effects are set to suit.
+
+        The first, for which the rest's effects are zero, has only the digits of a float64.
+        """
         own = effects[: self.rest]
         outs = q.new_pairs(len(self._slabs), self.rest)
-        self._each(self._slabs, _explain, outs, self._mass, sums, effects, not own.any())
+        self._each(self._slabs, _explain, outs, self._mass, sums, effects, is_first)
         weights = Extended(widened(self._mass[:, : self.rest], 3)[:2, :, None])
         residual = extended(sums[: self.rest]) - extended(own) * weights
-        for out in outs:
-            residual -= extended(out)
-        return residual
+        return residual - extended(q.total(outs))
 
     def sums_of(self, effects: Array) -> Array:
         """G·effects for one column, as a table of pairs."""
@@ -148,21 +162,29 @@ class Equations:
 
     def forming_cost(self) -> float:
         degrees = np.diff(self._links[-1].starts).astype(float)
-        return float(degrees @ degrees)
+        return float(np.square(degrees).sum())
 
     def formed(self, diagonal: Array) -> Any:
-        """The Schur complement as a sparse matrix."""
-        from scipy.sparse import csr_array, diags_array, vstack
+        """The Schur complement as a sparse matrix. A few small factors' rows come from `times`."""
+        from scipy.sparse import block_array, csr_array, diags_array, vstack
 
+        narrow = max(each.first for each in self._links if each.first <= _NARROW)
+        units = np.eye(self.rest, q.WIDTH * q.quad_count(narrow))
+        quads = (units[:, at : at + q.WIDTH].copy() for at in range(0, narrow, q.WIDTH))
+        border = np.hstack([units[:, :0], *map(self.times, quads)])[:, :narrow]
         *others, largest = (
-            csr_array((each.mass[0], each.partners, each.starts), (len(each.starts) - 1, self.rest))
+            csr_array(
+                (each.mass[0], each.partners, each.starts.astype(np.int32)),
+                (len(each.starts) - 1, self.rest),
+            )[:, narrow:]
             for each in self._links
         )
-        weights = self._mass[0, self.rest :]
-        largest.data = largest.data / np.repeat(np.sqrt(weights), np.diff(largest.indptr))
-        lower = vstack(others)
-        matrix = lower + lower.T - largest.T.tocsr() @ largest
-        return (matrix - diags_array(matrix.diagonal()) + diags_array(diagonal)).tocsr()
+        largest.data /= np.repeat(np.sqrt(self._mass[0, self.rest :]), np.diff(largest.indptr))
+        lower = vstack(others, format="csr")[narrow:]
+        inner = lower + lower.T - largest.T.tocsr() @ largest
+        corner, side = map(csr_array, np.split(border, [narrow]))
+        matrix = block_array([[corner, side.T], [side, inner]], format="csr")
+        return matrix - diags_array(matrix.diagonal()) + diags_array(diagonal)
 
 
 def extended(pairs: Array) -> Extended:

@@ -12,7 +12,7 @@ from plumbfit.native.compiled import Array
 from plumbfit.solvers.effects.equations import Equations
 
 MOST_STEPS = 50_000
-_FIRST_REVIEW = 6  # steps, after which their number doubles
+_FIRST_REVIEW = 4  # steps, after which their number doubles
 # Shares of each level's weight that are added to the diagonal, since the equations are singular.
 _SHIFT, _FACTOR_SHIFT = 1e-15, 1e-11
 _MOST_FILL = 2**26
@@ -47,13 +47,15 @@ class Gradients:
         self._step_cost = equations.cost
         self._matrix: Any = None
         self._factor: Any = None
-        self._envelope = np.zeros(0)
+        self._order: Array = np.zeros(0, int)
+        self._widths = np.zeros(0)
 
     def _guided(self, residual: Array) -> Array:
         if self._factor is None:
             return residual * self._inverse
-        is_free = self._inverse > 0
-        return np.ascontiguousarray(self._factor.solve(residual * is_free) * is_free)
+        guided = np.zeros_like(residual)
+        guided[self._order] = self._factor.solve(residual[self._order])
+        return guided
 
     def remaining(self, residual: Array) -> Array:
         """Roughly, for each column: the sum of squares that the effects could still explain."""
@@ -102,38 +104,39 @@ class Gradients:
             if is_large or cost > steps_left * self._step_cost:
                 return False
             self._matrix = equations.formed(self._diagonal)
-            self._envelope = _envelope(self._matrix)
+            self._order, self._widths = _envelope(self._matrix, np.flatnonzero(self._inverse))
             if 2 * self._matrix.nnz < self._step_cost:
                 self._times = self._matrix.__matmul__
                 self._step_cost = 2 * self._matrix.nnz + 16 * equations.rest
-        widths = self._envelope
-        if widths.sum() > _MOST_FILL or widths @ widths > 8 * steps_left * self._step_cost:
+        widths = self._widths
+        if widths.sum() > _MOST_FILL or np.square(widths).sum() > 8 * steps_left * self._step_cost:
             return False
         from scipy.sparse import diags_array
         from scipy.sparse.linalg import splu
 
-        weights = equations.weights
-        shifted = self._matrix + diags_array(_FACTOR_SHIFT * weights + (weights == 0))
-        self._factor = splu(
-            shifted.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+        order = self._order
+        shifted = self._matrix[order][:, order] + diags_array(
+            _FACTOR_SHIFT * equations.weights[order]
         )
+        options = {"SymmetricMode": True, "Equil": False}
+        self._factor = splu(shifted.T, "NATURAL", diag_pivot_thresh=0, options=options)
         return True
 
 
-def _envelope(matrix: Any) -> Array:
-    """For each row, a bound on its length in a factor. Levels that meet most others go last."""
+def _envelope(matrix: Any, levels: Array) -> tuple[Array, Array]:
+    """(those levels in an order that keeps a factor narrow, a bound on each row's length in it).
+
+    Levels that meet most others, such as years, go last.
+    """
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-    size = matrix.shape[0]
-    degrees = np.diff(matrix.indptr)
-    ordinary = np.flatnonzero((degrees > 0) & (degrees <= 10 * math.sqrt(size) + 16))
-    hubs = np.count_nonzero(degrees) - len(ordinary)
-    inner = matrix[ordinary][:, ordinary]
-    widths = np.full(size, float(hubs))
-    if len(ordinary) and inner.nnz:
-        places = np.argsort(reverse_cuthill_mckee(inner, symmetric_mode=True))
-        starts = np.minimum(inner.indptr[:-1], inner.nnz - 1)
-        widths[ordinary] += np.maximum(
-            places - np.minimum.reduceat(places[inner.indices], starts), 0
-        )
-    return widths
+    is_hub = np.diff(matrix.indptr)[levels] > 10 * math.sqrt(len(levels)) + 16
+    ordinary, hubs = levels[~is_hub], levels[is_hub]
+    widths = np.full(len(levels), float(len(hubs)))
+    if not len(ordinary):
+        return hubs, widths
+    inner = matrix[ordinary][:, ordinary]  # whose every row has its diagonal
+    order = reverse_cuthill_mckee(inner, symmetric_mode=True)
+    places = np.argsort(order)
+    widths[: len(order)] += places - np.minimum.reduceat(places[inner.indices], inner.indptr[:-1])
+    return np.append(ordinary[order], hubs), widths

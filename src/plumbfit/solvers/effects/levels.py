@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from plumbfit.native import quads as q
 from plumbfit.native import vectors as v
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.extended import Extended
-from plumbfit.native.panel import COLUMN, ROWS, address, aligned, gather, keep_alive, new_panel
-from plumbfit.native.quads import PAIR, WIDTH
+from plumbfit.native.panel import address
+from plumbfit.native.quads import PAIR, QUAD, WIDTH
 from plumbfit.solvers.effects.connections import Connections
 
 UNSEEN, SINGLETON = -1, -2  # in place of a level's number
@@ -24,29 +25,20 @@ UNSEEN, SINGLETON = -1, -2  # in place of a level's number
 
 @kernel
 def _subtract_effects(
-    addresses: Array, levels: Array, effects: Array, origins: Array, scales: Array, out: Array
+    starts: Any, steps: Any, levels: Array, effects: Array, frame: Array, out: Array
 ) -> None:
-    """For one quad of columns, into (rows, 4) of any stride."""
-    memory = new_panel(WIDTH)
-    panel = aligned(memory)
-    origin, scale = q.load(address(origins)), q.load(address(scales))
-    unscale = q.load(address(scales) + q.QUAD)
+    """For one quad of columns, into (rows, 4). `frame` has origins, scales and their inverses."""
+    origin, scale = q.load(address(frame)), q.load(address(frame) + QUAD)
+    unscale = q.load(address(frame) + 2 * QUAD)
+    source = address(effects)
     rows = levels.shape[1]
-    for start in range(0, rows, ROWS):
-        count = min(ROWS, rows - start)
-        gather(addresses, start, count, panel)
-        for r in range(count):
-            left = (
-                q.times(q.minus(q.load_apart(panel + 8 * r, COLUMN), origin), scale),
-                q.splat(0.0),
-            )
-            for factor in range(len(levels)):
-                at = address(effects) + PAIR * levels[factor, start + r]
-                v.prefetch(address(effects) + PAIR * levels[factor, min(start + r + 16, rows - 1)])
-                left = q.subtract(left, q.load_pair(at))
-            to = address(out) + (start + r) * out.strides[0]
-            q.store(to, q.times(q.plus(left[0], left[1]), unscale))
-    keep_alive(memory)
+    for r in range(rows):
+        left = q.times(q.minus(q.load_row(starts, steps, r), origin), scale), q.splat(0.0)
+        ahead = np.uint64(min(r + 24, rows - 1))
+        for factor in range(len(levels)):
+            v.prefetch(source + PAIR * levels[factor, ahead])
+            left = q.subtract(left, q.load_pair(source + PAIR * levels[factor, r]))
+        q.store(address(out) + r * out.strides[0], q.times(q.plus(left[0], left[1]), unscale))
 
 
 @dataclass(eq=False)
@@ -92,25 +84,26 @@ class LevelEffects:
 
     def without_singletons(self, block: Block) -> Block:
         """Of the rows that were fitted."""
-        least = self.levels_of(block).min(axis=0)
-        return block if least.min(initial=0) >= 0 else block.take(np.flatnonzero(least >= 0))
+        levels = self.levels_of(block)
+        if levels.min(initial=0) >= 0:
+            return block
+        return block.take(np.flatnonzero(levels.min(axis=0) >= 0))
 
     def demeaned(self, block: Block) -> Block:
         """What the effects leave of each column, for rows whose levels all have effects."""
         levels = self.levels_of(block)
         origins = self.origins
-        columns = block
-        if block.labels != self.labels or block.sparse.width:
+        if block.labels == self.labels and not block.sparse.width:
+            columns = [np.asarray(column, np.float64) for column in block.dense]
+        else:
             index = {label: place for place, label in enumerate(self.labels)}
-            matrix = block.matrix(index, origins.ravel()[: len(index)])
-            columns = Block(block.rows, list(matrix), self.labels, self.precision)
+            columns = list(block.matrix(index, origins.ravel()[: len(index)]))
             origins = np.zeros_like(origins)
-        addresses = columns.addresses()
-        out = np.empty((block.rows, origins.size))
-        for quad, at in enumerate(range(0, len(addresses), WIDTH)):
-            scales = np.append(self.scales[quad], 1 / self.scales[quad])
-            own = addresses[at : at + WIDTH], levels, self.effects[quad], origins[quad], scales
-            _subtract_effects(*own, out[:, at : at + WIDTH])
+        out = np.empty((block.rows, len(origins), WIDTH))
+        for quad, scales in enumerate(self.scales):
+            own = q.columns_at(columns[WIDTH * quad : WIDTH * (quad + 1)])
+            frame = np.array([origins[quad], scales, 1 / scales])
+            _subtract_effects(*own, levels, self.effects[quad], frame, out[:, quad])
         extras = block.extras
         if len(self.keys) == 1:
             weights = 1.0 if block.weights is None else block.weights
@@ -118,7 +111,7 @@ class LevelEffects:
             extras = extras | {LEVERAGE: own_weights / self.weights[levels[0]]}
         return replace(
             block,
-            dense=[out[:, : len(self.labels)]],
+            dense=[out.reshape(block.rows, origins.size)[:, : len(self.labels)]],
             labels=self.labels,
             precision=self.precision,
             sparse=NO_SPARSE,

@@ -20,8 +20,9 @@ from plumbfit.native.threads import do_all
 from plumbfit.solvers.effects.equations import Equations, extended
 from plumbfit.solvers.effects.gradients import Gradients, not_converged
 
-TOLERANCE = 1e-22  # the share of a column's remaining squares that the effects may still explain
+TOLERANCE = 1e-21  # the share of a column's remaining squares that the effects may still explain
 _FLOOR = 1e-42  # the same, of its squares before any effects; far below their rounding
+_ROUGH_FLOOR = 1e-26  # and that which a residual in float64 can show
 _MOST_ROUNDS = 12
 _LEVELS_PER_TASK = 2**15
 
@@ -50,8 +51,7 @@ def upper_products(left: Array, right: Array) -> Extended:
         for own, out in zip(slabs, outs, strict=True)
         for a, b in combinations_with_replacement(range(quads), 2)
     ])  # fmt: skip
-    zero = Extended.of(np.zeros((WIDTH * quads,) * 2))
-    return sum((q.from_pairs(out, WIDTH * quads) for out in outs), zero)
+    return q.from_pairs(q.total(outs), WIDTH * quads)
 
 
 def symmetric(upper: Extended, size: int) -> Extended:
@@ -89,23 +89,25 @@ def solved(equations: Equations, sums: Array, products: Extended) -> tuple[Array
         return np.pad(squares, (0, -size % WIDTH)).reshape(-1, WIDTH)
 
     floors = np.maximum(_FLOOR * by_quad(products), 1e-300)
-    for _ in range(_MOST_ROUNDS):
+    for number in range(_MOST_ROUNDS):
+        is_rough = not number and equations.rest
         residuals = q.new_pairs(len(sums), equations.rest)
         for quad, residual in enumerate(residuals):
-            extended(residual)[:] = equations.residual(sums[quad], effects[quad])
+            extended(residual)[:] = equations.residual(
+                sums[quad], effects[quad], is_first=not number
+            )
         explained = upper_products(sums, effects)
         if own.any():
             explained += upper_products(own, residuals)
         within = products - symmetric(explained, size)
         tolerance = _tolerance(within) if equations.rest else TOLERANCE
-        has_converged = True
+        has_converged = not is_rough
         for quad, squares in enumerate(by_quad(within)):
             right = residuals[quad, :, 0].copy()
-            if not (
-                gradients.remaining(right) <= np.maximum(tolerance * squares, floors[quad])
-            ).all():
+            floor = floors[quad] * (_ROUGH_FLOOR / _FLOOR if is_rough else 1)
+            if not (gradients.remaining(right) <= np.maximum(tolerance * squares, floor)).all():
                 has_converged = False
-                step = gradients.solve(right, partial(_allowed, tolerance, squares, floors[quad]))
+                step = gradients.solve(right, partial(_allowed, tolerance, squares, floor))
                 extended(own[quad])[:] = extended(own[quad]) + step
         if has_converged:
             return effects, within
