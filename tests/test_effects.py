@@ -374,3 +374,78 @@ def test_from_the_command_line(table, tmp_path):
     shown = plumbfit("show", "m.json", "--save", "s.json", "--no-effects", cwd=tmp_path)
     assert "Absorbed: unit" in shown.stdout
     assert "without its effects" in plumbfit("predict", "s.json", "p.csv", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize(("levels", "decades"), [(30, 8), (400, 3), (400, 8), (2500, 4)])
+def test_light_rows_are_predicted_among_very_unequal_weights(levels, decades):
+    """A chain of cells, each of which its own effects fit exactly."""
+    rng, number = np.random.default_rng(1), np.arange(2 * levels)
+    cells = pd.DataFrame({"u": number // 2, "f": (number + 1) // 2, "one": 1})
+    cells[["mean", "e"]] = rng.normal(size=(len(cells), 2))
+    cells["w"] = 10 ** rng.uniform(-decades, decades, len(cells))
+    table = pd.concat([cells.assign(x=x, y=cells["mean"] + x * cells.e) for x in (1.0, -1.0)])
+    for factors in "u + f", "u + f + one":
+        model = pf.fit(table, f"y ~ x | {factors}", weights="w")
+        assert digits(model.coef, [np.average(cells.e, weights=cells.w)]) >= 12
+        expected = table["mean"] + model.coef[0] * table.x
+        np.testing.assert_allclose(model.predict(table), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_slopes_are_exact_with_weights_of_two_far_sizes(seed):
+    rng = np.random.default_rng(seed)
+    table = panel(rng, 90, 20, "in a chain", 12).assign(w=rng.choice([1e-8, 1e8], 90))
+    truth = dummy_slopes(table, ["x", "z"], ["unit", "firm"], "w")
+    assert digits(pf.fit(table, TWO, weights="w").coef, truth) >= 12
+
+
+def test_counting_too_many_effects_costs_no_term(rng):
+    table = pd.DataFrame(np.indices((3, 3, 3)).reshape(3, -1).T, columns=list("ijt"))
+    terms = [f"x{k}" for k in range(7)]
+    table[terms] = rng.normal(size=(27, 7))
+    model = pf.fit(table.assign(y=table[terms].sum(axis=1)), "y ~ . | i:t + j:t + i:j")
+    assert digits(model.coef, np.ones(7)) >= 12
+    assert model.df_resid == 0
+    assert "terms and effects as rows" in model.summary()
+
+
+def test_a_float32_level_is_the_number_that_it_shows(table):
+    table["firm"] = table.firm / 10
+    model = pf.fit(table[:200].astype({"firm": "f4"}), TWO).update(table[200:])
+    assert model.df_resid == pf.fit(table, TWO).df_resid
+
+
+def test_codes_that_lost_their_zeros_in_one_file(table, tmp_path):
+    table["t"] = table.groupby("unit").cumcount()
+    table[::2].assign(unit=table.unit.map("{:04}".format)).to_csv(tmp_path / "a.csv", index=False)
+    table[1::2].to_csv(tmp_path / "b.csv", index=False)
+    files = str(tmp_path / "?.csv")
+    for formula, options in (TWO, {}), ("y ~ lag(x)", {"time": "t", "panel": "unit"}):
+        with pytest.raises(pf.InputError, match=r'has both "00\d\d" and .*Pad them alike'):
+            pf.fit(files, formula, **options)
+    with pytest.warns(pf.PlumbfitWarning, match="cluster column has both"):
+        pf.fit(files, "y ~ x", cluster="unit")
+
+
+def test_an_event_study_leaves_out_its_reference_period(table):
+    table["treated"] = table.unit % 2
+    model = pf.fit(table, "y ~ treated:C(year, ref=2003) | unit + year")
+    years = 2001, 2002, 2004, 2005
+    terms = " + ".join(f"treated:I(year == {year})" for year in years)
+    assert model.names == [f"treated:year[T.{year}]" for year in years]
+    assert digits(model.stderr, pf.fit(table, f"y ~ {terms} | unit + year").stderr) >= 12
+
+
+def test_a_frames_named_index_serves_as_columns(table):
+    indexed = table[["y", "x", "z", "unit", "firm"]].set_index(["unit", "firm"])
+    assert_same_model(pf.fit(indexed, "y ~ . | unit + firm"), pf.fit(table, TWO))
+    assert pf.fit(indexed, "y").names == ["x", "z"]
+
+
+def test_a_partial_plot_passes_through_the_means(rng):
+    table, formula = panel(rng, 600, 30), "y ~ year + x | unit"
+    ours, theirs = (
+        own.plot(table, kind="partial", term="year").lines[-1].get_ydata()
+        for own in (pf.fit(table, formula), with_dummies(table, formula))
+    )
+    assert digits(ours, theirs) >= 9

@@ -4,13 +4,15 @@ import pickle
 import re
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from truth import digits, errors
+from truth import assert_same_model, digits, errors
 
 import plumbfit as pf
+from plumbfit.moments import scatter
 from plumbfit.store.file import checksum, loads
 
 # Written from `generated()`. Every later release must load these unchanged.
@@ -25,6 +27,12 @@ RECIPES = {
     "arrays": (None, {}),
 }
 
+PANEL_RECIPES = {  # of version 2 and later
+    "effects": ("y ~ x | g:w + month(day)", {"weights": "w"}),
+    "instruments": ("y ~ 1 | g | x ~ w + I(x > 7)", {"cluster": ["w", "x"]}),
+    "lags": ("diff(y) ~ lag(x, 3)", {"time": "t", "cov": "HAC"}),
+}
+
 
 def generated():
     row = np.arange(30)
@@ -37,6 +45,10 @@ def generated():
         "w": 1 + row % 4,
         "y": 20.0 + 2 * x + row % 3 + row * row % 5,
     }
+
+
+def panel():
+    return generated() | {"t": np.datetime64("2024-01") + np.arange(30)}
 
 
 def fitted(name):
@@ -198,25 +210,26 @@ def use(model, name):
         assert model.update(rows, generated()["y"]).n_rows > 30
 
 
+def change_at_random(rng, record):
+    spots = list(places(record))
+    parent, key = spots[rng.integers(len(spots))]
+    choice = rng.integers(len(ODD_VALUES) + 1)
+    if choice == len(ODD_VALUES):
+        del parent[key]
+    else:
+        parent[key] = ODD_VALUES[choice]
+
+
 @pytest.mark.parametrize("name", RECIPES)
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_forged_file_is_refused_or_usable(name, version):
     path, rng = FIXTURES / f"v{version}-{name}.json", np.random.default_rng(0)
 
-    def change(record):
-        spots = list(places(record))
-        parent, key = spots[rng.integers(len(spots))]
-        choice = rng.integers(len(ODD_VALUES) + 1)
-        if choice == len(ODD_VALUES):
-            del parent[key]
-        else:
-            parent[key] = ODD_VALUES[choice]
-
     use(forged(path, lambda record: None), name)
     usable = 0
     for _ in range(150):
         with suppress(pf.PlumbfitError), np.errstate(all="ignore"):
-            use(forged(path, change), name)
+            use(forged(path, partial(change_at_random, rng)), name)
             usable += 1
     assert 3 <= usable <= 75
 
@@ -287,3 +300,37 @@ def test_an_edit_fails_the_checksum_of_version_2(write):
     text = (FIXTURES / "v2-formula.json").read_text().replace('"rows": 30', '"rows": 31')
     with pytest.raises(pf.InputError, match="checksum"):
         pf.load(write(text, "m.json"))
+
+
+@pytest.mark.parametrize("name", PANEL_RECIPES)
+def test_stored_panels_open_whole_and_forged_ones_do_no_harm(name):
+    formula, options = PANEL_RECIPES[name]
+    path, fresh = FIXTURES / f"v2-{name}.json", pf.fit(panel(), formula, **options)
+    stored = pf.load(path)
+    assert_same_model(stored, fresh, 11)
+    assert stored.first_stage == pytest.approx(fresh.first_stage, nan_ok=True)
+    expected = fresh.predict(panel(), unseen="nan")
+    np.testing.assert_allclose(stored.predict(panel(), unseen="nan"), expected, rtol=1e-11)
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        with suppress(pf.PlumbfitError), np.errstate(all="ignore"):
+            model = forged(path, partial(change_at_random, rng))
+            assert "fit of" in model.summary()
+            assert len(model.predict(panel(), unseen="nan")) == 30
+            assert model.update(panel()).n_rows > 30
+
+
+def test_a_saved_model_of_many_levels_predicts_with_no_factorisation(rng, tmp_path, monkeypatch):
+    rows = {"g": np.arange(3000) % 600, "x": rng.normal(size=3000), "y": rng.normal(size=3000)}
+    rows["h"] = np.sqrt(rows["g"])
+    model = pf.fit(rows, "y ~ x + C(g) + h", cov="HC1")
+    assert "absorb it, which is far quicker: y ~ x | g" in " ".join(model.summary().split())
+    model.save(tmp_path / "m.json")
+    with monkeypatch.context() as patch:
+        patch.setattr(scatter, "eliminate", None)
+        stored = pf.load(tmp_path / "m.json")
+        assert (stored.predict(rows) == model.predict(rows)).all()
+    with pytest.raises(pf.InputError, match="breaks that dependence"):
+        stored.predict(rows | {"h": rows["h"] + 1})
+    with pytest.raises(pf.InputError, match=r"Absorb it, as in y ~ x \| g"):
+        pf.fit({"g": np.arange(6000), "y": np.arange(6000)}, "y ~ C(g)")

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from truth import fractions, python
 
+import plumbfit as pf
+from plumbfit.moments import factor
 from plumbfit.moments.block import Block
 from plumbfit.moments.state import Moments, merge
+from plumbfit.native import extended, threads
 from plumbfit.native.extended import Extended
 
 
@@ -102,3 +105,14 @@ def test_the_kernel_is_right_on_a_processor_with_no_fused_multiply_add(tmp_path)
         "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen, env=generic
     )
     assert run.returncode == 0, run.stdout
+
+
+def test_long_kernels_in_many_calls_give_the_same_bits(rng, monkeypatch):
+    """Python answers Ctrl-C between those calls."""
+    X, y = rng.normal(size=(200, 70)), rng.normal(size=200)
+    X[:, 40] = X[:, 3]
+    expected = pf.fit(X, y, cov="HC1").to_dict()
+    for module in factor, extended:
+        monkeypatch.setattr(module, "WORK_PER_CALL", 1)
+    monkeypatch.setattr(threads, "_LARGE_MATRIX", 1)
+    assert pf.fit(X, y, cov="HC1").to_dict() == expected

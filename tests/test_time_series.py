@@ -149,7 +149,7 @@ def months(frequency, **options):
         (2000 + np.arange(120) / 4, "0.25"),
         (2000 + np.arange(120) / 12, "0.0833"),
         (np.round(2000 + np.arange(120) / 12, 3), "0.0833"),
-        (np.round(2000 + np.arange(120) / 12, 2), "0.0834"),
+        (np.round(2000 + np.arange(120) / 12, 2), "0.0833"),
         (months("MS"), "1 month"),
         (months("ME"), "1 month"),
         (months("BME"), "1 month"),
@@ -157,6 +157,10 @@ def months(frequency, **options):
         (months("YS"), "12 months"),
         (months("MS").strftime("%Y-%m"), "1 month"),
         (months("MS").to_period("M"), "1 month"),
+        (months("MS").strftime("%Y%m").astype(int), "1 month"),
+        (months("ME").strftime("%Y%m%d").astype(int), "1 month"),
+        (months("D").strftime("%Y%m%d").astype(int), "1 day"),
+        (10 * months("QS").year + months("QS").quarter, "3 months"),
         (months("W"), "7 days"),
         (months("28D"), "28 days"),
         (months("D", tz="Europe/Berlin"), "1 day"),
@@ -182,7 +186,7 @@ def test_the_step_is_the_greatest_that_the_times_share(series, times, step):
         ("y ~ lag(x)", {"time": "t", "panel": "g"}, 'on several of the unit "[pq]"'),
         ("y ~ lag(x)", {"panel": "unit"}, "needs its period"),
         ("y ~ lag(x)", {"where": "t > 3"}, "may not be the period before"),
-        ("y ~ lag(x)", {"time": "unit"}, "unit"),
+        ("y ~ lag(x)", {"time": "unit"}, "A time is a number or a date"),
         ("y ~ lag(x, 1.5)", PANEL, "whole number"),
         ("y ~ lag(x, 1:2)", PANEL, "each lag by itself"),
         ("y ~ lag(scale(x))", PANEL, "outside lag"),
@@ -194,6 +198,8 @@ def test_the_step_is_the_greatest_that_the_times_share(series, times, step):
         ("y ~ x", {"cov": "HAC", "lags": -1}, "whole number"),
         ("y ~ x", {"cov": "HAC", "frequencies": "t"}, "leave out frequencies"),
         ("y ~ x", {"cov": "DK"}, "needs its period"),
+        ("y ~ lag(x) | unit", {}, "another unit's"),
+        ("y ~ x", {"cluster": "unit + t"}, "give --cluster twice"),
         ("y ~ x", {"lags": 2}, "lags goes with"),
         ("y ~ x", {"cluster": ["unit", "t", "g", "x"]}, "up to 3"),
     ],
@@ -221,3 +227,46 @@ def test_from_a_pipe_on_the_command_line(table, tmp_path):
     run = plumbfit("predict", "m.json", "-", "--keep", "g", input=text, cwd=tmp_path)
     found = [float(line.split(",")[1] or "nan") for line in run.stdout.splitlines()[1:]]
     np.testing.assert_allclose(found, expected.predict(table), atol=1e-12)
+
+
+def test_new_times_must_keep_to_the_models_step(series):
+    rounded = np.round(2000 + np.arange(400) / 12, 2)
+    model = pf.fit(series[:14].assign(t=rounded[:14]), "y ~ lag(x)", time="t")
+    assert np.isnan(model.predict({"t": rounded[150:], "x": np.ones(250)})).sum() == 1
+    assert np.isnan(model.predict({"t": [2012.42, 2012.58], "x": [5, 7]})).all()
+    days = np.array(["2020-01-31", "2020-02-01"], "M8[D]")
+    for fitted, new in (series.t, [20.4, 20.6]), (months("MS"), days), (series.t, days):
+        with pytest.raises(pf.InputError, match="do not keep to those"):
+            pf.fit(series.assign(t=fitted), "y ~ lag(x)", time="t").predict({"t": new, "x": [1, 2]})
+
+
+def test_staggered_dates_need_a_common_period(table):
+    month = table.unit.map(ord) % 4 * 3 + 1
+    table["date"] = pd.to_datetime({"year": 2000 + table.t, "month": month, "day": 1})
+    with pytest.raises(pf.InputError, match="dates are staggered"):
+        pf.fit(table, "y ~ x", cov="HAC", time="date", panel="unit")
+    for formula, options in ("y ~ lag(x)", {"cov": "HAC"}), ("y ~ x", {"cov": "DK"}):
+        found = pf.fit(table, formula, time="year(date)", panel="unit", **options)
+        assert_same_model(found, pf.fit(table, formula, **PANEL, **options), 11)
+    found = pf.fit(table, "y ~ x", cluster=["year(date)", "g:month(date)"])
+    assert_same_model(found, pf.fit(table, "y ~ x", cluster=["t", table.g + month.astype(str)]), 11)
+
+
+def test_check_pairs_rows_by_period_within_units(series, table):
+    def statistic(model, rows):
+        return model.check(rows)["statistic"][1]
+
+    shuffled = series.sample(frac=1, random_state=0)
+    model = pf.fit(shuffled, "y ~ x", cov="HAC", time="t")
+    found = statistic(model, iter([shuffled[:50], shuffled[50:]]))
+    assert digits(found, statistic(pf.fit(series, "y ~ x"), series)) >= 10
+    model = pf.fit(table, "y ~ x", cov="HAC", **PANEL)
+    rows = by_merging(table.assign(e=model.diagnose(table)["residual"]), 1).fillna({"e_lag": 0})
+    assert digits(statistic(model, table), 100 * pf.fit(rows, "e ~ x + e_lag").r_squared) >= 9
+    assert np.isnan(statistic(pf.fit(table, "y ~ x", cov="DK", time="t"), table))
+
+
+def test_a_lag_of_one_period_has_both_its_names(series):
+    short, long = (pf.fit(series, f"y ~ {term}") for term in ("lag(x)", "lag(x, 1)"))
+    assert short.test("lag(x, 1) = 1").statistic == long.test("lag(x) = 1").statistic
+    assert "lag(x, 1)" not in pf.compare(short, long)["term"]

@@ -6,6 +6,7 @@ TERMS = 5_000
 CATEGORY_LEVELS = 5_000
 ABSORBED_FACTORS = 20
 LEVEL_SUMS = 2**29  # absorbed levels times columns, at 16 bytes each
+QUICK_TO_FACTOR = 500  # terms, past which a saved model is taken at its word
 FORMULA_CHARACTERS = 200_000
 FORMULA_NESTING = 50
 CATEGORIES_IN_ONE_TERM = 8

@@ -36,8 +36,11 @@ def diagnose(
     fit = common.read_model(model)
     write = common.rows_writer(output, [model, *data])
     kept = common.kept_columns(keep, ["row", *COLUMNS])
-    if top is not None and not fit.statistics.has_likelihood:
-        raise InputError("--top goes by Cook's distance, which only plain least squares has.")
+    if top is not None and not fit.has_leverage:
+        raise InputError(
+            "--top goes by Cook's distance, which only plain least squares has, with one absorbed "
+            "factor at most."
+        )
     results = Diagnosis(fit, data, None, given(flags, UPDATE_KEYWORDS)).stream(kept)
     if top is None:
         write(

@@ -126,7 +126,14 @@ def read_factor(batch: Batch, category: Category) -> Keys:
 
 def read_times(batch: Batch, name: str) -> Times:
     """Of the column that orders the rows."""
-    column = read_numbers_or_times(batch, name)
+    try:
+        column = read_numbers_or_times(batch, name)
+    except InputError as error:
+        problem = str(error).partition(". If ")[0].removesuffix(".")
+        raise InputError(
+            f"{problem}. A time is a number or a date. Say how others are written, as in "
+            'date_format="%Ym%m", or compute one, as in time="4 * year + quarter".'
+        ) from None
     if not column.is_time:
         values = column.values.astype(np.float64, copy=False)
         for row in np.flatnonzero(np.abs(values) >= 2**53)[:1]:

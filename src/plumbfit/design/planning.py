@@ -167,6 +167,10 @@ def plan_design(
         for name, profile in profiles.items()
         if profile.note and name not in explicit and name not in formula.lags
     ]
+    plain = {term[0].title() for term in formula.terms if len(term) == 1}
+    if both := [own[0].name for own in formula.absorbed if len(own) == 1 and own[0].name in plain]:
+        text = f"{quoted(both[0])} is a term, and is absorbed too. If the bar was meant to start"
+        notes.append(Note(f"{text} a list of instruments, write y ~ x | d ~ z.", warns=True))
     if centre and design.families:
         own = {
             n: text for n, text in design.wanted(with_target=True).items() if n not in design.lags

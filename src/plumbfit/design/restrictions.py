@@ -13,11 +13,13 @@ from plumbfit.native.compiled import Array
 from plumbfit.words import listed, quoted
 
 _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_ONE_PERIOD = re.compile(r"(\b(?:lag|diff)\((?:[^(),]|\([^()]*\))+),1\)")
 _INTERCEPTS = "(Intercept)", "_cons", "const"  # as R, Stata and statsmodels call it
 
 
 def squeezed(name: str) -> str:
-    return "".join(name.split())
+    """Without spaces, or the 1 that lag(x, 1) need not have."""
+    return _ONE_PERIOD.sub(r"\1)", "".join(name.split()))
 
 
 def in_any_order(name: str) -> tuple[str, ...]:

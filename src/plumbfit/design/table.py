@@ -82,6 +82,8 @@ class TableDesign:
             beyond = list(code_terms(instruments, *coding, given=exogenous).values())
         self._modelled = sum(map(len, self._coded.values()))  # the instruments' pieces come last
         self.pieces = tuple(piece for own in (*self._coded.values(), *beyond) for piece in own)
+        for piece in self.pieces if self.absorbed else ():  # as an event study needs
+            piece.complete = frozenset(each for each in piece.complete if each.base is None)
         self.width = len(self.pieces)
         self.offsets: Sequence[Expression] = formula.offsets
         self._absorbed_columns = {each.name: each for own in self.absorbed for each in own}

@@ -25,9 +25,12 @@ from plumbfit.errors import InputError
 from plumbfit.inference.groups import added
 from plumbfit.inference.outcomes import Outcome, chi_squared_test, f_test
 from plumbfit.moments.block import OFFSET, Block, Label
+from plumbfit.moments.passes import PANEL, TIME, chained
 from plumbfit.moments.state import Moments, merge
+from plumbfit.moments.timetable import Places, Timetable
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch, Source
+from plumbfit.sources.spool import spooled
 
 TESTS = "heteroskedasticity", "autocorrelation", "curvature", "normality"
 _RESIDUAL, _SQUARED_FIT, _CUBED_FIT, _PREVIOUS, _SQUARED_RESIDUAL = range(-2, -7, -1)  # labels
@@ -43,6 +46,7 @@ class _Sums(NamedTuple):
     """A run of rows. Its first waits for the residual before it, which an earlier run holds."""
 
     first: Block | None
+    before_first: float | None  # unless the periods have given it already
     last_residual: float
     weighted: list[Moments]  # of the rows after the first
     unweighted: Moments
@@ -58,7 +62,32 @@ def _after(block: Block, previous: Array) -> Moments:
     return Moments.of(block.with_columns({_PREVIOUS: lagged}, _PRECISION))
 
 
-def _sums(examiner: Examiner, centre: float, spread: float, batch: Batch) -> _Sums:
+def _places(block: Block) -> Places:
+    return Places.of(block.extras[TIME], block.extras.get(PANEL))
+
+
+def _timed_residuals(examiner: Examiner, batch: Batch) -> list[tuple[Places, Array]]:
+    rows = examiner.examine(batch)
+    return [(_places(rows.encoded.block), rows.weighted / examiner.norm)]
+
+
+class _ByPeriod:
+    """Every row's residual, from a pass of its own."""
+
+    def __init__(self, examiner: Examiner, source: Source) -> None:
+        parts = source.fold(examiner.encoder.wanted(), partial(_timed_residuals, examiner), chained)
+        self.timetable = Timetable([places for places, _ in parts])
+        self._residuals = np.concatenate([*(own for _, own in parts), [0.0]])
+
+    def previous(self, block: Block) -> Array:
+        """0 where the unit has no row in the period before."""
+        previous: Array = self._residuals[self.timetable.earlier(_places(block), 1)]
+        return previous
+
+
+def _sums(
+    examiner: Examiner, centre: float, spread: float, by_period: _ByPeriod | None, batch: Batch
+) -> _Sums:
     rows = examiner.examine(batch)
     block = rows.encoded.block
     fitted = (rows.fitted - block.extras.get(OFFSET, 0.0) - centre) / spread
@@ -72,10 +101,12 @@ def _sums(examiner: Examiner, centre: float, spread: float, batch: Batch) -> _Su
     powers = [counted, counted * pearson, counted * squares, counted * pearson * squares]
     columns: dict[Label, Array] = {_RESIDUAL: rows.residuals, _SQUARED_FIT: fitted * fitted}
     block = block.with_columns(columns | {_CUBED_FIT: fitted * fitted * fitted}, _PRECISION)
+    previous = by_period.previous(block) if by_period else np.append(0.0, pearson)[:-1]
     return _Sums(
         block.take(np.arange(1)) if block.rows else None,
+        float(previous[0]) if by_period and block.rows else None,
         float(pearson[-1]) if block.rows else 0.0,
-        [_after(block.take(np.arange(1, block.rows)), pearson[:-1])],
+        [_after(block.take(np.arange(1, block.rows)), previous[1:])],
         Moments.of(unweighted),
         np.array([power.sum() for power in powers]),
         extremes_of(rows.encoded.values),
@@ -88,9 +119,11 @@ def _merged(parts: list[_Sums]) -> _Sums:
     weighted = [moments for part in parts for moments in part.weighted]
     for before, part in pairwise(filled):
         assert part.first
-        weighted.append(_after(part.first, np.array([before.last_residual])))
+        previous = before.last_residual if part.before_first is None else part.before_first
+        weighted.append(_after(part.first, np.array([previous])))
     return _Sums(
         filled[0].first,
+        filled[0].before_first,
         filled[-1].last_residual,
         [merge(weighted)],
         merge([part.unweighted for part in parts]),
@@ -114,17 +147,17 @@ def _jarque_bera(powers: Array, rows: int) -> Outcome:
     return _chi_squared(float(rows * (skew**2 / 6 + (kurtosis - 3) ** 2 / 24)), 2)
 
 
-def _outcomes(fit: Fit, sums: _Sums, has_frequencies: bool) -> dict[str, Outcome]:
+def _outcomes(fit: Fit, sums: _Sums, disorder: str) -> dict[str, Outcome]:
     assert sums.first
     terms = fit.terms.labels[:-1]
     rows = sums.totals.rows
-    weighted = merge([*sums.weighted, _after(sums.first, np.zeros(1))])
+    weighted = merge([*sums.weighted, _after(sums.first, np.array([sums.before_first or 0.0]))])
     df, _, share = added(sums.unweighted, (), terms, _SQUARED_RESIDUAL, True)
     koenker = _chi_squared(rows * share, df)
     df, _, share = added(weighted, terms, (_PREVIOUS,), _RESIDUAL, fit.design.intercept)
-    godfrey = _chi_squared(rows * share, df)
-    if has_frequencies:
-        godfrey = Outcome(reason="rows with frequencies have no order")
+    godfrey = chi_squared_test(rows * share, df, "no row has another in the period before")
+    if disorder:
+        godfrey = Outcome(reason=disorder)
     bends = added(weighted, terms, (_SQUARED_FIT, _CUBED_FIT), _RESIDUAL, fit.design.intercept)
     reset = f_test(*bends, "the terms can already follow any bend in the fitted values")
     if fit.design.absorbed:
@@ -137,7 +170,7 @@ def _outcomes(fit: Fit, sums: _Sums, has_frequencies: bool) -> dict[str, Outcome
 
 def obstacle_to_checks(fit: Fit) -> str:
     if not fit.statistics.has_likelihood:
-        return "they hold for plain least squares alone"
+        return "it holds for plain least squares alone"
     if fit.statistics.perfect or fit.statistics.df_resid < 3:
         return "the fit leaves too little noise to examine"
     return ""
@@ -151,13 +184,23 @@ def findings_in(fit: Fit, source: Source, encoder: Encoder) -> Findings:
     scatter = fit.scatter
     centre = float(scatter.data_means()[-1])
     spread = scatter.rmse(scatter.diagonal[-1]) or 1.0
-    sums = source.fold(encoder.wanted(), partial(_sums, examiner, centre, spread), _merged)
+    by_period = None
+    disorder = "rows with frequencies have no order" if "frequencies" in encoder.roles else ""
+    if fit.spec.time is not None and not (obstacle or fit.design.absorbed):
+        if {TIME, PANEL} & fit.spec.roles.keys() <= encoder.roles.keys():
+            source = spooled(source)
+            by_period = _ByPeriod(examiner, source)
+        if not by_period or by_period.timetable.repeat:
+            by_period = None
+            disorder = "it needs each row's time and unit, with no time twice in a unit"
+    work = partial(_sums, examiner, centre, spread, by_period)
+    sums = source.fold(encoder.wanted(), work, _merged)
     if not sums.first:
         raise InputError(f"There are no complete rows to check in {source.name}.")
     warn_of(sums.totals, fit, "" if obstacle else "These tests are meant for those.")
     outcomes = dict.fromkeys(TESTS, Outcome(reason=obstacle))
     if not obstacle:
-        outcomes = _outcomes(fit, sums, "frequencies" in encoder.roles)
+        outcomes = _outcomes(fit, sums, disorder)
     if projection := fit.reduction and fit.reduction.projection:
         outcomes |= {"wu_hausman": projection.wu_hausman(), "sargan": projection.sargan()}
     return Findings(outcomes, list(suspects(sums.extremes)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from plumbfit.engine.revisiting import (
     warn_of,
 )
 from plumbfit.errors import warn
+from plumbfit.moments.passes import chained
 from plumbfit.native.compiled import Array
 from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import Batch
@@ -40,10 +40,6 @@ def _listed(examiner: Examiner, batch: Batch) -> list[Part]:
     return [_diagnosed(examiner, batch)]
 
 
-def _joined(parts: list[list[Part]]) -> list[Part]:
-    return list(chain.from_iterable(parts))
-
-
 class Diagnosis:
     def __init__(self, fit: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> None:
         self._fit = fit
@@ -53,7 +49,7 @@ class Diagnosis:
     def columns(self) -> dict[str, Array]:
         work = partial(_listed, self._examiner)
         tables, totals = zip(
-            *self._source.fold(self._examiner.encoder.wanted(), work, _joined), strict=True
+            *self._source.fold(self._examiner.encoder.wanted(), work, chained), strict=True
         )
         self._warn(merge_totals(totals))
         return dict(zip(COLUMNS, np.hstack(tables), strict=True))

@@ -11,8 +11,9 @@ from plumbfit.design.base import Design
 from plumbfit.design.formula.expressions import Crossing
 from plumbfit.design.levels import Levels
 from plumbfit.engine.fit import Fit
+from plumbfit.errors import InputError
 from plumbfit.moments.block import Block
-from plumbfit.moments.keys import Keys
+from plumbfit.moments.keys import Keys, padded_twins
 from plumbfit.moments.level_sums import LevelSums
 from plumbfit.moments.span import Span
 from plumbfit.native.compiled import Array
@@ -35,6 +36,9 @@ def level_names(keys: Keys) -> list[str]:
 def check_spellings(design: Design, level_sums: LevelSums) -> None:
     """As for categories, among as many labels as people type."""
     for factor, keys in zip(design.absorbed, level_sums.keys, strict=True):
+        if not any(each.explicit for each in factor) and (twins := padded_twins(keys)):
+            remedy = "To keep them apart, write C(...) in the formula."
+            raise InputError(f"The factor {quoted(factor_name(factor))} {twins} {remedy}")
         for column, spellings in zip(factor, keys.spellings, strict=True):
             is_typed = spellings.dtype == object and len(spellings) <= limits.CATEGORY_LEVELS
             if is_typed and not column.explicit:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from plumbfit import limits
 from plumbfit.design.base import Design, TermList
 from plumbfit.design.nesting import recipes
 from plumbfit.design.table import TableDesign
@@ -42,6 +43,7 @@ class Fit:
     known_rmse: float | None = None
     reduction: Reduction | None = None  # with effects or instruments: what made the scatter
     first_stage: tuple[float, ...] = ()  # the F of each instrumented term
+    screen: Array | None = None  # from a model file, for a wide fit with dependent terms
 
     @property
     def has_moments(self) -> bool:
@@ -119,7 +121,8 @@ class Fit:
     @property
     def redundant_terms(self) -> tuple[int, ...]:
         """Those that others determine, whether or not the method gave them the coefficient 0."""
-        is_known = self.spec.is_ordinary or not self.has_moments  # with no factorisation
+        is_wide = self.scatter.terms >= limits.QUICK_TO_FACTOR
+        is_known = not self.has_moments or (is_wide and self.spec.is_ordinary)
         return self.solution.dependent if is_known else self.scatter.dependent
 
     def reader_of_rows(self) -> str | None:

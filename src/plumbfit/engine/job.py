@@ -19,6 +19,7 @@ from plumbfit.engine.roles import OF_LEVELS, bind_roles, wanted_by
 from plumbfit.engine.spec import Spec, name_columns
 from plumbfit.engine.tally import Tally
 from plumbfit.errors import InputError
+from plumbfit.moments.passes import TIME
 from plumbfit.notes import Note
 from plumbfit.sources.alignment import aligned, check_alignment
 from plumbfit.sources.batch import Source
@@ -120,7 +121,7 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
         centre=spec.is_ordinary,
         every_level=spec.shrinks,
     )
-    weighing = (own for role, own in roles.items() if own.depth and role not in OF_LEVELS)
+    weighing = (own for role, own in roles.items() if own.depth and role not in (*OF_LEVELS, TIME))
     computing = {name for role in weighing for name in role.columns()}
     left_out = sorted(computing - {*design.inputs, design.target_name})
     if design.blueprint.dot and left_out:

@@ -55,6 +55,12 @@ def _check_combination(spec: Spec, design: Design) -> None:
             "With where or frequencies, the row before may not be the period before. Name each "
             "row's period with time=, for the lags."
         )
+    has_units = any(not each.date_part for factor in design.absorbed for each in factor)
+    if design.lags and spec.time is None and has_units:
+        raise InputError(
+            "With absorbed factors, the row before may be another unit's. Name each row's period "
+            "with time=, and its unit with panel=, for the lags."
+        )
     if design.is_instrumented and not spec.is_ordinary:
         raise InputError(
             'Two-stage least squares is defined for method="exact", with no penalty and without '

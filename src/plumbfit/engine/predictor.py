@@ -1,6 +1,6 @@
 """A fit as a function of rows: its value on each, and which rows it has no value for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
 from plumbfit.moments.block import OFFSET, Block
 from plumbfit.moments.rowwise import combine
-from plumbfit.moments.span import EmptyColumns, Relations, Span
+from plumbfit.moments.span import EmptyColumns, Relations, Screened, Span
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch, Source
 from plumbfit.sources.cells.spellings import TRUTH
@@ -46,9 +46,13 @@ class Predictor:
                     self.index.setdefault((label[0], *spelled), position)
         # A penalty picks one set of coefficients by itself, so it predicts any row.
         redundant = fit.redundant_terms if checks_span and not fit.solution.is_shrunk else ()
-        self._dependences = {term: fit.describe_dependence(term) for term in redundant}
+        self._describe: Callable[[int], str] = fit.describe_dependence
+        if fit.screen is None:
+            self._describe = {term: fit.describe_dependence(term) for term in redundant}.__getitem__
         self.span: Span | None = None
-        if redundant and fit.has_moments:
+        if redundant and fit.screen is not None:
+            self.span = Screened(fit.scatter, self.index, fit.screen)
+        elif redundant and fit.has_moments:
             self.span = Relations(fit.scatter, self.index)
         elif redundant:
             self.span = EmptyColumns(redundant, self.index)
@@ -133,6 +137,6 @@ class Predictor:
             term = self.span.broken_term(block.take(outside))
             raise InputError(
                 f"Cannot predict {batch.place(row)}: the model never saw such a combination of "
-                f"values. In the fitted rows {self._dependences[term]}, and this row breaks that "
+                f"values. In the fitted rows {self._describe(term)}, and this row breaks that "
                 f"dependence. Refit with rows like it or with fewer terms, {other_remedies}."
             )

@@ -9,9 +9,10 @@ from plumbfit.moments.block import Block
 from plumbfit.moments.changed import ChangedRows
 from plumbfit.moments.level_sums import LevelSums
 from plumbfit.moments.passes import Rows
-from plumbfit.solvers.effects.absorption import Absorption, absorb
+from plumbfit.solvers.effects.absorption import Absorption, OnlySingletonsError, absorb
 from plumbfit.solvers.effects.levels import LevelEffects
 from plumbfit.solvers.instruments import Projection
+from plumbfit.words import counted
 
 
 def _within(effects: LevelEffects, block: Block) -> Block:
@@ -26,7 +27,7 @@ class Reduction:
         self._tally = tally
         self.observed = self.moments = tally.merged()
         if design.absorbed and absorption is None:
-            absorption, self.effects = absorb(self.moments, self.level_sums)
+            absorption, self.effects = self._absorb()
         self.absorption = absorption
         if absorption:
             self.observed = absorption.observed
@@ -49,9 +50,21 @@ class Reduction:
         assert self._tally.level_sums
         return self._tally.level_sums.summed()
 
+    def _absorb(self) -> tuple[Absorption, LevelEffects]:
+        counts = self._tally.counts
+        try:
+            return absorb(self._tally.merged(), self.level_sums)
+        except OnlySingletonsError:
+            hint = 'Only factors go after "|". Instruments go as in y ~ x | d ~ z.'
+            raise InputError(
+                f"Each of the {counted(counts.kept, 'row')} is alone in a level of an absorbed "
+                "factor, or is once the others are removed, so the effects leave nothing to fit. "
+                + (f"{counts.describe_dropped()} {hint}" if counts.dropped else hint)
+            ) from None
+
     @cached_property
     def effects(self) -> LevelEffects:
-        return absorb(self._tally.merged(), self.level_sums)[1]
+        return self._absorb()[1]
 
     def within(self, rows: Rows) -> Rows:
         """Less their effects."""

@@ -1,7 +1,7 @@
 """Columns that describe rows rather than enter the model: weights, clusters, noise, `where`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -10,28 +10,29 @@ import numpy as np
 from plumbfit.design.base import Values
 from plumbfit.design.formula.arithmetic import parse_expression
 from plumbfit.design.formula.evaluation import rounded
-from plumbfit.design.formula.expressions import Expression
+from plumbfit.design.formula.expressions import DATE_PARTS, Category, Expression
 from plumbfit.design.formula.grammar import constants_beside
 from plumbfit.design.inputs import (
     check_comparisons,
     derived_parts,
     read_derived,
+    read_factor,
     read_times,
     scope_of,
 )
 from plumbfit.errors import InputError
 from plumbfit.moments.keys import crossed
 from plumbfit.moments.passes import CLUSTERS, PANEL, TIME
+from plumbfit.moments.periods import Times
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch, Wanted
-from plumbfit.sources.cells.keys import read_keys
 from plumbfit.sources.cells.meaning import read_numbers, read_numbers_or_times
 from plumbfit.sources.columns import DURATION
 from plumbfit.sources.names import loose, tidy
 from plumbfit.words import quoted
 
 Roles = Mapping[str, Expression]
-_COMPUTABLE = "weights", "frequencies", "sd", "where"
+_COMPUTABLE = "weights", "frequencies", "sd", "where", TIME
 OF_LEVELS = *CLUSTERS, PANEL
 _ARRAY = re.compile(r"<\w+>")
 _NAME = re.compile(r"<\w+>|[^\W\d][\w ]*")
@@ -47,10 +48,21 @@ def bind_roles(given: Mapping[str, str], names: Sequence[str]) -> Roles:
             continue
         if role in _COMPUTABLE:
             roles[role] = parse_expression(text, constants_beside(text, names), role)
-        elif role in OF_LEVELS:  # as in state:year
-            columns = (Expression.column(tidy(name)) for name in re.split("[:^]", text))
-            roles[role] = reduce(partial(Expression.of, "^"), columns)
+        elif role in OF_LEVELS:
+            roles[role] = reduce(partial(Expression.of, "^"), _crossing(role, text))
     return roles
+
+
+def _crossing(role: str, text: str) -> Iterator[Expression]:
+    """As in state:year(date)."""
+    if re.search("[+,~]", text):
+        raise InputError(
+            f"There is no column {quoted(text)}. To cluster in two ways, write cluster=['a', 'b'] "
+            "or give --cluster twice. For one level per combination, write a:b."
+        )
+    for part in map(tidy, re.split("[:^]", text)):
+        is_date_part = part.partition("(")[0] in DATE_PARTS and "(" in part
+        yield parse_expression(part, (), role) if is_date_part else Expression.column(part)
 
 
 def wanted_by(roles: Roles) -> Wanted:
@@ -102,16 +114,24 @@ def read_role(role: str, expression: Expression, batch: Batch, allows_missing: b
     """`Keys` for clusters and units, `Times`, or else numbers with NaN for missing."""
     if role != TIME and role not in OF_LEVELS:
         return _read_numbers(role, expression, batch, allows_missing)
-    names = expression.columns()
-    values = (
-        read_times(batch, *names) if role == TIME else crossed([read_keys(batch, n) for n in names])
-    )
+    values: Any
+    if role != TIME:
+        parts = [part for part in expression.walk() if part.operation != "^"]
+        values = crossed([read_factor(batch, _category(part)) for part in parts])
+    elif expression.name is None:
+        values = Times(np.array(_computed(expression, batch)[0], np.float64))
+    else:
+        values = read_times(batch, expression.name)
     for row in () if allows_missing else np.flatnonzero(values.missing())[:1]:
         raise InputError(
             f"{quoted(title_of(expression))} holds nan at {batch.place(int(row))}, but every row "
             f"needs a {'unit' if role == PANEL else role}."
         )
     return values
+
+
+def _category(part: Expression) -> Category:
+    return Category(part.columns()[0], date_part=part.operation * part.is_derived)
 
 
 def _read_numbers(role: str, expression: Expression, batch: Batch, allows_missing: bool) -> Array:

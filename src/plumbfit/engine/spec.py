@@ -26,6 +26,11 @@ if TYPE_CHECKING:
     from plumbfit.solvers.penalties import Penalty
 
 SEARCH_VERSION = 2
+_ELSEWHERE = {  # keywords of other libraries
+    **dict.fromkeys(["vcov", "cov_type", "robust"], "Use cov or cluster. "),
+    **dict.fromkeys(["absorb", "fixef", "entity_effects"], "Write y ~ x | firm. "),
+    "maxlags": "Use lags. ",
+}
 _MOST_NAMES = 5  # in a list that is taken for the names of columns
 
 
@@ -53,7 +58,10 @@ def _covariance(given: Any, name: str) -> Covariance | None:
     for spelling, covariance in COVARIANCES.items():
         if spelling.lower() == str(given).lower():
             return covariance
-    raise InputError(f"{name} must be one of {listed(['classical', *COVARIANCES])}, not {given!r}.")
+    raise InputError(
+        f"{name} must be one of {listed(['classical', *COVARIANCES], 99)}, not {given!r}. Stata's "
+        "robust is HC1, Newey-West is HAC, and clusters go in the cluster option."
+    )
 
 
 def _penalty(given: Any, name: str) -> Penalty:
@@ -283,7 +291,7 @@ def _cluster_ways(given: Any) -> list[Any]:
         isinstance(given, list | tuple) and given and all(hasattr(x, "__len__") for x in given[:9])
     ):
         are_text = all(isinstance(each, str) for each in given[:9])
-        are_labels = are_text and (len(given) > _MOST_NAMES or len(set(given)) < len(given))
+        are_labels = are_text and (len(given) > _MOST_NAMES or 1 < len(set(given)) < len(given))
         ways = [given] if are_labels else list(given)
     if len(ways) > len(CLUSTERS):
         raise InputError(f"cluster takes up to {len(CLUSTERS)} columns, not {len(ways):,}.")
@@ -298,7 +306,8 @@ def sorted_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Readin
     for name, value in keywords.items():
         if name not in KEYWORDS:
             raise TypeError(
-                f"Unexpected keyword {name!r}. The keywords are {listed(KEYWORDS, 99)}."
+                f"Unexpected keyword {name!r}. {_ELSEWHERE.get(name, '')}"
+                f"The keywords are {listed(KEYWORDS, 99)}."
             )
         if name in keywords_of(Reading):
             reading[name] = value

@@ -10,11 +10,12 @@ import numpy as np
 
 from plumbfit.inference.scores import Scores
 from plumbfit.moments.block import Block
-from plumbfit.moments.keys import Keys, joined
+from plumbfit.moments.keys import Keys, joined, padded_twins
 from plumbfit.moments.piles import Pile
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.hashing import Index
 from plumbfit.native.panel import address, prefetch_ahead
+from plumbfit.notes import Note
 
 _FEW_CELLS = 2**21  # that may repeat until the end
 
@@ -64,6 +65,10 @@ class Cells:
         sums = np.zeros((len(codes[0]), self.sums.shape[1]))
         _add_by_code(self.sums.T, cells, sums)
         return Cells(keys, codes, sums, self.homes, is_summed=True)
+
+    def doubts(self, role: str) -> tuple[Note, ...]:
+        found = filter(None, map(padded_twins, self.keys))
+        return tuple(Note(f"The {role} column {twins}", warns=True) for twins in found)
 
     def summed(self) -> Cells:
         return self.by(range(len(self.keys)))

@@ -19,7 +19,7 @@ from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments, merge
 from plumbfit.moments.whitening import whitened_products
 from plumbfit.native.compiled import Array
-from plumbfit.native.threads import do_all
+from plumbfit.native.threads import do_all, interruptibly
 from plumbfit.notes import Note
 
 _SPANNING = Note(
@@ -55,21 +55,25 @@ class Clustered(Covariance):
             {factor for factor, _ in cells.homes}
         )
         matrix *= small_sample_factor(scatter.rows, scatter.df_resid + uncounted, clusters)
-        meat = Meat(matrix, clusters=clusters, may_be_negative=len(ways) > 1)
+        meat = Meat(
+            matrix, clusters=clusters, notes=cells.doubts("cluster"), may_be_negative=len(ways) > 1
+        )
         if not (found := [own for own in blind if own is not None]):
             return meat
-        directions, sizes, _ = np.linalg.svd(np.hstack(found), full_matrices=False)
-        return meat._replace(blind=directions[:, sizes > 1e-6], notes=(_SPANNING,))
+        if len(found) > 1:  # which may overlap
+            directions, sizes, _ = np.linalg.svd(np.hstack(found), full_matrices=False)
+            found = [directions[:, sizes > 1e-6]]
+        return meat._replace(blind=found[0], notes=(*meat.notes, _SPANNING))
 
 
 def _products(cells: Cells, ways: tuple[int, ...]) -> Array:
     sums = cells.by(ways).sums
-    products: Array = sums.T @ sums
+    products: Array = interruptibly(sums.shape[1], np.matmul, sums.T, sums)
     return products
 
 
 def _scores_by_cluster(scores: Scores, block: Block) -> Pile[Cells]:
-    ways = [block.extras[role].bare().distinct() for role in CLUSTERS if role in block.extras]
+    ways = [block.extras[role].distinct() for role in CLUSTERS if role in block.extras]
     cells = cells_of(scores, block, ways)
     factors = block.extras[LEVELS].T if LEVELS in block.extras else ()
     for (factor, levels), (way, (_, codes)) in product(enumerate(factors), enumerate(ways)):
@@ -91,7 +95,7 @@ def _blind_directions(
     Residuals are orthogonal to them, so they lie in the meat's null space. Give each cluster a
     random tag: they are then the eigenvectors of Σ tag·w·u·uᵀ whose eigenvalue is a tag.
     """
-    variances, directions = np.linalg.eigh(meat)
+    variances, directions = interruptibly(len(meat), np.linalg.eigh, meat)
     scale = variances.max(initial=scatter.least_rss / scatter.df_resid)
     null_space = directions[:, variances <= 1e-6 * scale]
     if not null_space.size or scatter.fits_perfectly:
@@ -100,7 +104,10 @@ def _blind_directions(
     tags = 1 + (np.arange(len(keys)) + jitter) / len(keys)
     moments = rows.fold(partial(_tagged_moments, scores, role, keys, tags), merge)
     tagged = whitened_products(scatter, moments)
-    values, vectors = np.linalg.eigh(null_space.T @ tagged @ null_space)
+    values, vectors = interruptibly(
+        len(meat), lambda: np.linalg.eigh(null_space.T @ tagged @ null_space)
+    )
     nearest = np.searchsorted((tags[:-1] + tags[1:]) / 2, values)
-    blind: Array = null_space @ vectors[:, np.abs(values - tags[nearest]) < 1e-9]
+    is_blind = np.abs(values - tags[nearest]) < 1e-9
+    blind: Array = interruptibly(len(meat), np.matmul, null_space, vectors[:, is_blind])
     return blind if blind.size else None

@@ -18,6 +18,7 @@ class Contribution:
     def __init__(
         self, scatter: Scatter, parameters: Extended, index: Mapping[Label, int], places: list[int]
     ) -> None:
+        """`scatter` gives the means."""
         self._places = places
         self._rows = WorkingRows(scatter, index)
         self._units = scatter.units

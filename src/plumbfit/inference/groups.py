@@ -57,7 +57,7 @@ class Grouped:
         terms = len(columns)
         chosen = np.array([*columns, *self.columns(others), -1])
         table = self.matrix.take(chosen, axis=1).take(chosen, axis=2)
-        most = min(self.scatter.room - self.spent, terms)
+        most = min(self.scatter.most_rank - self.spent, terms)
         factor = Factor(table, terms, eliminate(table, self.noise[chosen], terms, most, False))
         kept = factor.pivots > 0
         squares = table[0, :terms, -1] ** 2 / np.where(kept, factor.pivots, np.inf)

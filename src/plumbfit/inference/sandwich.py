@@ -13,6 +13,7 @@ from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.whitening import whitened_parameters
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
+from plumbfit.native.threads import interruptibly
 from plumbfit.notes import Note
 
 _WELL_SCALED = 1e6
@@ -63,10 +64,14 @@ class Covariance(ABC):
         """`basis` maps the parameters to those that are reported, if they differ."""
         meat = self.meat(scores, scatter, rows)
         bread = scores.bread()
-        blind = None if meat.blind is None else np.linalg.qr(np.linalg.solve(bread, meat.blind))[0]
+        is_identity = np.array_equal(bread, np.eye(len(bread)))  # as for least squares
+        blind = meat.blind
+        if blind is not None:
+            blind = blind if is_identity else np.linalg.solve(bread, blind)
+            blind = interruptibly(len(blind), np.linalg.qr, blind)[0]
         errors = Errors(
             self.name,
-            bread @ meat.matrix @ bread,
+            meat.matrix if is_identity else bread @ meat.matrix @ bread,
             blind,
             meat.blind_share,
             meat.clusters,
@@ -75,7 +80,11 @@ class Covariance(ABC):
             lags=meat.lags,
         )
         may_be_negative = meat.may_be_negative and errors.from_scores
-        return _not_negative(errors, scatter, basis) if may_be_negative else errors
+        return (
+            interruptibly(len(bread), _not_negative, errors, scatter, basis)
+            if may_be_negative
+            else errors
+        )
 
 
 def _not_negative(errors: Errors, scatter: Scatter, basis: Extended | None) -> Errors:

@@ -18,6 +18,9 @@ from plumbfit.moments.piles import Pile, merge_piles
 from plumbfit.moments.scatter import Scatter
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.notes import Note
+from plumbfit.words import counted
+
+_FEW_PAIRS = 0.15
 
 
 @kernel
@@ -70,7 +73,7 @@ def _scores_by_period(scores: Scores, within_units: bool, block: Block) -> Pile[
     times = block.extras[TIME]
     ways = [Keys(times.values, (times.clock_or_nan(),))]
     if within_units:
-        ways.append(block.extras[PANEL].bare())
+        ways.append(block.extras[PANEL])
     return pile_of(cells_of(scores, block, [way.distinct() for way in ways]))
 
 
@@ -126,7 +129,24 @@ class Serial(Covariance):
             periods += cells.codes[1] * np.int64(len(order) + lags)
         order = np.argsort(periods, kind="stable")
         matrix = _products(cells.sums.take(order, axis=0), lags, periods[order])
-        return matrix, lags, len(times.values), _spacing(times)
+        notes = *_spacing(times), *cells.doubts("panel")
+        if within_units and lags:
+            notes += self._reach(np.diff(periods[order]), len(cells.keys[1]), lags)
+        return matrix, lags, len(times.values), notes
+
+    def _reach(self, gaps: Array, units: int, lags: int) -> tuple[Note, ...]:
+        """Units with staggered dates make each other's rows seem many periods apart."""
+        share = np.count_nonzero(gaps <= lags) / max(len(gaps) + 1 - units, 1)
+        if share > _FEW_PAIRS:
+            return ()
+        text = (
+            f"Only {share:.0%} of a unit's rows are within {counted(lags, 'period')} of the row "
+            "before, so Newey-West errors allow for little. If the units' dates are staggered, "
+            'give them a common period, as in time="year(date)". Or raise lags, or use cluster=.'
+        )
+        if self.lags is None:
+            raise InputError(text)
+        return (Note(text, warns=True),)
 
 
 def _repeated_times(rows: int, within_units: bool) -> InputError:

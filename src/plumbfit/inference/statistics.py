@@ -14,6 +14,7 @@ from plumbfit.moments.state import Moments
 from plumbfit.moments.whitening import whitened_parameters
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
+from plumbfit.native.threads import interruptibly
 
 
 def frozen(array: Array) -> Array:
@@ -31,6 +32,17 @@ def f_p_value(statistic: Any, df: Any, df_resid: float) -> Any:
     from scipy.special import chdtrc, fdtrc
 
     return chdtrc(df, statistic * df) if df_resid == math.inf else fdtrc(df, df_resid, statistic)
+
+
+def wald_f(effects: Array, covariance: Array) -> float:
+    """NaN if the covariance is singular."""
+    count = len(effects)
+    if (
+        not np.isfinite(covariance).all()
+        or np.linalg.matrix_rank(covariance, hermitian=True) < count
+    ):
+        return math.nan
+    return float(effects @ np.linalg.solve(covariance, effects)) / count
 
 
 @dataclass(eq=False)
@@ -180,7 +192,10 @@ class Statistics:
             return frozen(np.full((len(self.estimates),) * 2, np.nan))
         whitened = whitened_parameters(self.scatter, self.basis)
         to_data = self.scatter.units.data_parameters
-        vcov = to_data(to_data(self.errors.covariances(whitened, self.residual_variance)).T)
+        working = interruptibly(
+            len(whitened), self.errors.covariances, whitened, self.residual_variance
+        )
+        vcov = to_data(to_data(working).T)
         unknown = np.isnan(self.stderr)
         vcov[unknown] = vcov[:, unknown] = np.nan
         return frozen(vcov)
@@ -195,7 +210,9 @@ class Statistics:
         if not self.errors:
             return frozen(np.full(len(self.estimates), np.nan))
         whitened = whitened_parameters(self.scatter, self.basis)
-        variances = self.errors.variances(whitened, self.residual_variance)
+        variances = interruptibly(
+            len(whitened), self.errors.variances, whitened, self.residual_variance
+        )
         stderr = self.scatter.units.data_parameters(np.sqrt(variances))
         stderr[1:][list(self.dependent)] = np.nan
         if not self.scatter.intercept:
@@ -260,11 +277,9 @@ class Statistics:
         if self.df_model != rank or self.df_tests < rank or untestable:
             return math.nan
         inner = self.errors.matrix[-rank:, -rank:]
-        if not np.isfinite(inner).all() or np.linalg.matrix_rank(inner, hermitian=True) < rank:
-            return math.nan
         slopes = self.scatter.slopes(self.parameters).high
         effects = factor.whitener() @ self.scatter.times(np.append(slopes, 0.0))[:-1]
-        return float(effects @ np.linalg.solve(inner, effects)) / rank
+        return interruptibly(rank, wald_f, effects, inner)
 
     @property
     def f_p_value(self) -> float:

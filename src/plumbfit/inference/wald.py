@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plumbfit.inference.statistics import Statistics, f_p_value
+from plumbfit.inference.statistics import Statistics, f_p_value, wald_f
 from plumbfit.moments.whitening import whitened_mixtures
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
@@ -63,9 +63,9 @@ def wald_test(statistics: Statistics, shares: Array, values: Array, hypothesis: 
     else:
         inner = directions.T @ errors.matrix @ directions
         is_known = np.isfinite(errors.variances(directions, statistics.residual_variance)).all()
-        if not is_known or df[1] < count or np.linalg.matrix_rank(inner, hermitian=True) < count:
+        statistic = wald_f(effects, inner) if is_known and df[1] >= count else math.nan
+        if math.isnan(statistic):
             return unsupported(f"the {errors.title} errors rest on too few clusters or residuals")
-        statistic = effects @ np.linalg.solve(inner, effects) / count
     return WaldTest(
         hypothesis, float(statistic), df, float(f_p_value(statistic, *df)), estimate, stderr
     )

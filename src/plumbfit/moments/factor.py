@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plumbfit.native import vectors as v
-from plumbfit.native.compiled import Array, helper, kernel
+from plumbfit.native.compiled import WORK_PER_CALL, Array, helper, kernel
 from plumbfit.native.extended import Extended
 from plumbfit.native.pairs import Pair, add, divide, lanes_sum_error, multiply, sum_error
 from plumbfit.native.panel import address
@@ -41,7 +41,6 @@ def _add_multiple(to: int, source: int, lows: int, factor: Pair, count: int, rou
         v.write(to + at, before + term[0])
 
 
-@kernel
 def eliminate(table: Array, noise: Array, terms: int, most_kept: int, rough: bool) -> int:
     """Regress each column on the kept ones among the first `terms`, in place. Gives the rank.
 
@@ -51,9 +50,27 @@ def eliminate(table: Array, noise: Array, terms: int, most_kept: int, rough: boo
     three times as fast, with float64's accuracy.
     """
     size = table.shape[1]
+    step = _ROWS_AT_ONCE * (1 + WORK_PER_CALL // (_ROWS_AT_ONCE * size * size + 1))
     rank = 0
+    for first in range(0, size, step):
+        rank = _eliminate_rows(table, noise, terms, most_kept, rough, first, first + step, rank)
+    return rank
+
+
+@kernel
+def _eliminate_rows(
+    table: Array,
+    noise: Array,
+    terms: int,
+    most_kept: int,
+    rough: bool,
+    begin: int,
+    end: int,
+    rank: int,
+) -> int:
+    size = table.shape[1]
     start, lows = address(table), 8 * size * size
-    for first in range(0, size, _ROWS_AT_ONCE):
+    for first in range(begin, min(end, size), _ROWS_AT_ONCE):
         last = min(first + _ROWS_AT_ONCE, size)
         for i in range(first, last):
             for j in range(i):

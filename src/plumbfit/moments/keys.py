@@ -11,6 +11,7 @@ import numpy as np
 
 from plumbfit.native.compiled import Array
 from plumbfit.native.hashing import Index, digests
+from plumbfit.words import quoted
 
 
 @dataclass(eq=False)
@@ -56,10 +57,6 @@ class Keys:
         found = self._index.find(others.values)
         return found if others.codes is None else np.append(found, np.int32(-1))[others.codes]
 
-    def bare(self) -> Keys:
-        """Without the spellings, where nothing will name the levels."""
-        return Keys(self.values, (), self.codes)
-
 
 def joined(parts: Sequence[Keys]) -> tuple[Keys, list[Array]]:
     """Of sets of distinct keys: (all the levels, where those of each part are among them)."""
@@ -96,3 +93,18 @@ def combination(columns: Sequence[Keys]) -> Keys:
     table = np.column_stack([column.values + 0j for column in columns])
     spellings = tuple(own for column in columns for own in column.spellings)
     return Keys(digests(table.view(np.uint8)), spellings)
+
+
+def padded_twins(keys: Keys) -> str | None:
+    """Words for a code that occurs both with and without zeros, as a spreadsheet leaves it."""
+    for spellings in (own for own in keys.spellings if own.dtype == object):
+        labels = spellings.tolist()
+        padded = [own for own in labels if isinstance(own, str) and own[0] == "0" and own != "0"]
+        known = set(labels) if padded else ()
+        for label in padded:
+            if label.isdecimal() and (label.lstrip("0") in known or int(label[-99:]) in known):
+                plain = quoted(label.lstrip("0") or "0")
+                return (
+                    f"has both {quoted(label)} and {plain}, which are two levels. Pad them alike."
+                )
+    return None

@@ -87,7 +87,12 @@ class ScatterOperator:
     @property
     def room(self) -> int:
         """The degrees of freedom that an intercept, or absorbed effects, leave to the terms."""
-        return self.moments.rows - self.moments.absorbed.df - self.intercept
+        return max(self.moments.rows - self.moments.absorbed.df - self.intercept, 0)
+
+    @property
+    def most_rank(self) -> int:
+        """Three factors or more can leave more room than is counted."""
+        return self.room if len(self.moments.absorbed.groups) < 3 else self.rows
 
     @property
     def weight(self) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import reduce
+from itertools import chain
 from operator import add
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -37,3 +38,8 @@ class Rows(Protocol):
 def add_up(parts: list[Any]) -> Any:
     """The merge for states that are just sums."""
     return reduce(add, parts)
+
+
+def chained(parts: list[list[State]]) -> list[State]:
+    """The merge for lists."""
+    return list(chain.from_iterable(parts))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -58,14 +58,42 @@ class Step:
 
     unit: Literal["number", "month", "day", "microsecond"]
     size: int
-    tick: float = 1.0  # and `origin`, for numbers
+    tick: float = 1.0  # these three are for numbers
     origin: float = 0.0
+    slack: float = 1e-3  # how far from a tick rounding may have put a time, in ticks
+    digits: int = 0  # of numbers that spell dates, such as 202012
+
+    def _dated(self, times: Times) -> Times:
+        return _spelled_dates(times.values, self.digits) or times if self.digits else times
 
     def ticks(self, times: Times) -> Array:
+        times = self._dated(times)
         if times.clock is None or self.unit == "microsecond":
             return np.rint((times.values - self.origin) / self.tick).astype(np.int64)
         days = (times.clock // _DAY).astype(np.int64)
         return days if self.unit == "day" else _months(days)
+
+    def set_to(self, times: Times) -> Step:
+        """For other distinct times, in order. They are refused unless they keep to its ticks."""
+        if not len(times.values):
+            return self
+        own = self._dated(times)
+        step = self
+        if (own.clock is None) != (self.unit == "number"):
+            keeps: Any = False
+        elif own.clock is None:
+            step = replace(self, origin=float(own.values[0]))
+            ticks = (own.values - step.origin) / self.tick
+            keeps = (np.abs(ticks - np.rint(ticks)) <= self.slack).all()
+        else:
+            shortest = {"month": _SHORTEST_MONTH * _DAY, "day": _DAY}.get(self.unit, 0)
+            keeps = (np.diff(own.clock) >= shortest).all() or not shortest
+        if not keeps:
+            raise InputError(
+                f"The model's lags count steps of {self}, and these times, from {times.label(0)} "
+                "on, do not keep to those. Give times of the kind that it was fitted on."
+            )
+        return step
 
     def __str__(self) -> str:
         if self.unit == "number":
@@ -80,6 +108,20 @@ def _months(days: Array) -> Array:
     return days.astype("M8[D]").astype("M8[M]").astype(np.int64)
 
 
+def _spelled_dates(values: Array, digits: int) -> Times | None:
+    """If all are quarters such as 20204, months such as 202012, or days such as 20201231."""
+    if digits not in (5, 6, 8) or (values % 1).any():
+        return None
+    years, rest = np.divmod(values.astype(np.int64), 10 ** (digits - 4))
+    months, days = np.divmod(rest, 100) if digits == 8 else (3 * rest if digits == 5 else rest, 1)
+    if not ((years >= 1800) & (years <= 2200) & (months >= 1) & (months <= 12)).all():
+        return None
+    months += 12 * (years - 1970) - 1
+    dates = months.astype("M8[M]").astype("M8[D]").astype(np.int64) + days - 1
+    clock = dates * float(_DAY)
+    return Times(clock, clock) if (_months(dates) == months).all() else None
+
+
 def _common(ticks: Array) -> int:
     return int(np.gcd.reduce(np.diff(ticks.astype(np.int64)))) or 1
 
@@ -87,6 +129,11 @@ def _common(ticks: Array) -> int:
 def step_of(times: Times) -> Step:
     """The greatest that is common to some distinct times, which are in order."""
     if times.clock is None:
+        digits = len(f"{times.values[:1].sum():.0f}")
+        dates = _spelled_dates(times.values, digits)
+        # Within one year, or one month, they may as well be counts.
+        if dates and np.ptp(times.values // (10 if digits == 5 else 100)):
+            return replace(step_of(dates), digits=digits)
         return _step_of_numbers(times.values)
     days, hours = np.divmod(times.clock.astype(np.int64), _DAY)
     if (hours != hours[:1]).any():
@@ -117,4 +164,9 @@ def _step_of_numbers(values: Array) -> Step:
     periods = np.append(0, np.cumsum(np.rint(gaps / gaps[gaps < 1.5 * gaps.min()].mean())))
     size = ticks[-1] / periods[-1]
     is_rounded = (np.abs(ticks - periods * size) <= max(1.0, size / 100)).all()
-    return Step("number", 1, float(size * tick), origin) if is_rounded else exact
+    if not is_rounded:
+        return exact
+    length = float(size * tick)
+    if abs(length * (parts := round(1 / length)) - 1) <= 1.5 / ticks[-1] + 1e-4:  # of a year
+        length = 1 / parts
+    return Step("number", 1, length, origin, slack=max(1.1 / size, 0.02))

@@ -114,7 +114,7 @@ class Scatter(ScatterOperator):
     def factor(self) -> Factor:
         if self._factor is None:
             table = self.matrix.parts.copy()
-            most_kept = min(self.room, self.terms)
+            most_kept = min(self.most_rank, self.terms)
             rank = eliminate(table, self.columns[NOISE], self.terms, most_kept, False)
             self._factor = Factor(table, self.terms, rank)
         return self._factor
@@ -125,7 +125,7 @@ class Scatter(ScatterOperator):
 
     @property
     def df_resid(self) -> int:
-        return self.room - self.factor.rank
+        return max(self.room - self.factor.rank, 0)
 
     @property
     def diagonal(self) -> Array:

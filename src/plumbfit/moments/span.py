@@ -5,6 +5,7 @@ row only if it keeps the same dependence.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -27,6 +28,11 @@ class Span(Protocol):
         """For one such row: a term whose dependence it breaks."""
 
 
+def _suspects(rows: WorkingRows, screen: Array, block: Block) -> Array:
+    with np.errstate(all="ignore"):
+        return np.flatnonzero(~(np.abs(rows.mixture(block, screen)) < 0.5))
+
+
 class Relations:
     """Each dependent term less its regression on the others, which is 0 on the fitted rows."""
 
@@ -43,7 +49,7 @@ class Relations:
         self._tolerance += _SLACK * np.abs(self._relations) @ scatter.spread[:-1]
         # One random mixture of the relations clears most rows, at the cost of a prediction.
         shares = np.random.default_rng(0).uniform(1, 2, len(self._terms))
-        self._screen = np.append(shares / np.maximum(self._tolerance, 1e-100) @ self._relations, 0)
+        self.screen = np.append(shares / np.maximum(self._tolerance, 1e-100) @ self._relations, 0)
 
     def _broken(self, block: Block) -> Array:
         """Whether each relation fails on each row: (relations, rows)."""
@@ -57,18 +63,37 @@ class Relations:
         return broken
 
     def outside(self, block: Block) -> Array:
+        suspects = _suspects(self._rows, self.screen, block)
+        if not suspects.size:
+            return suspects
         with np.errstate(all="ignore"):
-            cleared = np.abs(self._rows.mixture(block, self._screen)) < 0.5
-            suspects = np.flatnonzero(~cleared)
-            if not suspects.size:
-                return suspects
-            numbers = len(suspects) * len(self._screen)
+            numbers = len(suspects) * len(self.screen)
             chunks = np.array_split(suspects, numbers // _NUMBERS_AT_ONCE + 1)
             found = [rows[self._broken(block.take(rows)).any(axis=0)] for rows in chunks]
         return np.concatenate(found)
 
     def broken_term(self, row: Block) -> int:
         return self._terms[int(np.argmax(self._broken(row)))]
+
+
+class Screened:
+    """From a stored `Relations.screen`. The scatter is factored only if a row is not cleared."""
+
+    def __init__(self, scatter: Scatter, index: Mapping[Label, int], screen: Array) -> None:
+        self._scatter = scatter
+        self._rows = WorkingRows(scatter, index)
+        self.screen = screen
+
+    @cached_property
+    def _relations(self) -> Relations:
+        return Relations(self._scatter, self._rows.index)
+
+    def outside(self, block: Block) -> Array:
+        suspects = _suspects(self._rows, self.screen, block)
+        return self._relations.outside(block) if suspects.size else suspects
+
+    def broken_term(self, row: Block) -> int:
+        return self._relations.broken_term(row)
 
 
 class EmptyColumns:

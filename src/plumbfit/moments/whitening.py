@@ -9,6 +9,7 @@ from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
+from plumbfit.native.threads import interruptibly
 
 _NUMBERS_AT_ONCE = 2**15
 _HARMLESS_INFLATION = 2e4  # float64 then keeps 11 digits of the products
@@ -63,7 +64,7 @@ def whitened_products(scatter: Scatter, reweighted: Moments) -> Array:
     whitener = factor.whitener()
     lengths = np.sqrt(factor.pivots[factor.kept])
     if (whitener**2 @ scatter.diagonal[:-1]).sum() < _HARMLESS_INFLATION:
-        spread = whitener @ inner.high @ whitener.T
+        spread = interruptibly(len(whitener), lambda: whitener @ inner.high @ whitener.T)
     else:
         spread = (triangle @ inner @ triangle.T).high / np.outer(lengths, lengths)
     gap = (triangle @ (other.mean[:-1].ldexp(exponents) - scatter.mean[:-1])).high / lengths

@@ -15,6 +15,8 @@ from plumbfit.native.cache import KernelCache
 Array = np.ndarray[Any, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+WORK_PER_CALL = 2**27  # exact products. Python answers Ctrl-C only between a kernel's calls
+
 # No fastmath, which erases compensated sums, and no parallel=True, which aborts after a fork.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 

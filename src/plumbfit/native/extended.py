@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from plumbfit.native.compiled import Array, kernel
+from plumbfit.native.compiled import WORK_PER_CALL, Array, kernel
 from plumbfit.native.pairs import add, divide, multiply
 
 _ADD, _MULTIPLY, _DIVIDE = range(3)
@@ -28,8 +28,8 @@ def _elementwise(operation: int, a: Array, b: Array, out: Array) -> None:
 
 
 @kernel
-def _product(a: Array, b: Array, out: Array) -> None:
-    for i in range(a.shape[1]):
+def _product(a: Array, b: Array, out: Array, first: int, last: int) -> None:
+    for i in range(first, min(last, a.shape[1])):
         highs, lows = out[0, i], out[1, i]
         for k in range(a.shape[2]):
             left = a[0, i, k], a[1, i, k]
@@ -156,7 +156,10 @@ class Extended:
         a = self.parts if self.parts.ndim == 3 else self.parts[:, None, :]
         b = other.parts if other.parts.ndim == 3 else other.parts[:, :, None]
         out = np.zeros((2, a.shape[1], b.shape[2]))
-        _product(_writable(a), _writable(b), out)
+        a, b = _writable(a), _writable(b)
+        step = 1 + WORK_PER_CALL // (b.size + 1)
+        for first in range(0, a.shape[1], step):
+            _product(a, b, out, first, first + step)
         return Extended(out.reshape(2, *self.shape[:-1], *other.shape[1:]))
 
     def __rmatmul__(self, other: Any) -> Extended:

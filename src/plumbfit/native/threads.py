@@ -17,6 +17,7 @@ from plumbfit.native.quota import cpu_quota
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_LARGE_MATRIX = 1000
 
 
 class _ThisThread(threading.local):
@@ -73,6 +74,25 @@ def share_out(work: Callable[[int], object], count: int) -> None:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+
+
+def interruptibly(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
+    """For dense algebra on matrices of that size, during which Python could not answer Ctrl-C.
+
+    If it is large, another thread does it. After Ctrl-C, that finishes it for nothing.
+    """
+    if size < _LARGE_MATRIX:
+        return work(*arguments)
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(*arguments))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="plumbfit", daemon=True).start()
+    return outcome.result()
 
 
 def do_all(tasks: Sequence[Callable[[], Any]]) -> list[Any]:

@@ -63,6 +63,17 @@ def _absorbed(fits: Collection[Fit]) -> dict[str, list[str]]:
     }
 
 
+def _first_stages(fits: Collection[Fit]) -> dict[str, list[str]]:
+    own = [fit.first_stage_by_term for fit in fits]
+    names = dict.fromkeys(name for stages in own for name in stages)
+    return {
+        "First-stage F" + f" of {name}" * (len(names) > 1): [
+            number(stages[name], ".1f") if name in stages else "" for stages in own
+        ]
+        for name in names
+    }
+
+
 def side_by_side(fits: Mapping[str, Fit], stars: bool, digits: int) -> Table:
     if "term" in fits:
         raise InputError('A model cannot be called "term", which heads the first column.')
@@ -87,7 +98,7 @@ def side_by_side(fits: Mapping[str, Fit], stars: bool, digits: int) -> Table:
         "Within R²": [
             number(fit.within_r_squared, ".3f") if fit.absorption else "" for fit in fits.values()
         ],
-        "First-stage F": [", ".join(f"{f:.1f}" for f in fit.first_stage) for fit in fits.values()],
+        **_first_stages(fits.values()),
         "Errors": list(map(_errors, fits.values())),
         "Method": list(map(_method, fits.values())),
     }

@@ -68,8 +68,8 @@ def _limits_of_inference(fit: Fit, errors: Errors) -> Iterator[str]:
     statistics = fit.statistics
     if statistics.df_resid == 0 and not statistics.has_known_sd:
         yield (
-            "There are as many independent terms as rows, so nothing is left to estimate errors "
-            "from."
+            f"There are as many independent terms{' and effects' * bool(fit.absorption)} as rows, "
+            "so nothing is left to estimate errors from."
         )
         return
     if statistics.perfect:

@@ -71,6 +71,11 @@ class Projection:
 
     def _check_identified(self, second: Scatter, names: Sequence[str]) -> None:
         needy = [names[at] for at in self._plain.factor.kept if at >= self._exogenous]
+        if not needy:
+            raise InputError(
+                f"The other terms or the effects determine {listed(names[self._exogenous :])}, so "
+                "nothing is left to instrument. Remove one of them."
+            )
         given = len(self._instruments) - self._exogenous
         if (useful := len(self._excluded())) < len(needy):
             cause = f" The other terms or effects determine {given - useful} of those given."
@@ -95,9 +100,10 @@ class Projection:
         """For each instrumented term: the test that the instruments add nothing to its fit."""
         shares = np.eye(len(self._instruments) + 1)[self._excluded() + 1]
         statistics = []
-        for stage, fit in zip(self.first_stages, self._fits, strict=True):
-            if stage.fits_perfectly or not len(shares):
-                statistics.append(math.inf if stage.varies[-1] and len(shares) else math.nan)
+        each = zip(self.first_stages, self._fits, strict=True)
+        for term, (stage, fit) in enumerate(each, self._exogenous):
+            if stage.fits_perfectly or term in self._plain.dependent:
+                statistics.append(math.nan if term in self._plain.dependent else math.inf)
                 continue
             own = Statistics(
                 stage, fit, None, fit.high, stage.dependent, errors_of(stage), True, None

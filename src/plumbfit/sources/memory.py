@@ -16,7 +16,7 @@ from plumbfit.sources.alignment import check_alignment
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Conventions, Source, Wanted
 from plumbfit.sources.columns import Text, cell_text, is_usable_in_place, unwrapped
 from plumbfit.sources.libraries import library_of
-from plumbfit.sources.names import find_columns, tidy
+from plumbfit.sources.names import find_columns, loose, tidy
 from plumbfit.sources.pandas_schema import PandasSchema
 from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
@@ -204,12 +204,27 @@ def memory_table(data: Any, reading: Reading) -> MemoryTable:
     labels = list(data.columns)
     unique = len(set(labels)) == len(labels)
 
+    names = [tidy(str(label)) for label in labels]
+    levels = _named_levels(data.index, names) if library == "pandas" else {}
+
     def fetch(position: int) -> Any:
+        if position >= len(labels):
+            level = list(levels.values())[position - len(labels)]
+            return _from_pandas(data.index.get_level_values(level))
         if library == "pandas":
             return _from_pandas(data[labels[position]] if unique else data.iloc[:, position])
         return unwrapped(_from_polars(data.to_series(position)))
 
-    return MemoryTable([tidy(str(label)) for label in labels], fetch, len(data), reading)
+    table = MemoryTable([*names, *levels], fetch, len(data), reading)
+    table.index_names = frozenset(levels)
+    return table
+
+
+def _named_levels(index: Any, columns: list[str]) -> dict[str, int]:
+    """Of a pandas index, which serve as columns unless one has their name."""
+    named = {tidy(name): at for at, name in enumerate(index.names) if isinstance(name, str)}
+    taken = set(map(loose, columns)) if named else ()
+    return {name: at for name, at in named.items() if loose(name) not in taken}
 
 
 def _from_arrow_table(data: Any, reading: Reading) -> MemoryTable:

@@ -23,6 +23,8 @@ from plumbfit.moments.block import TARGET
 from plumbfit.moments.level_sums import add_level_sums
 from plumbfit.moments.piles import Pile
 from plumbfit.moments.scatter import Scatter
+from plumbfit.moments.span import Relations
+from plumbfit.native.compiled import Array
 from plumbfit.solvers.base import Solution
 from plumbfit.solvers.effects.absorption import Absorption
 from plumbfit.solvers.folds import BUCKETS
@@ -38,8 +40,6 @@ from plumbfit.store.moments import (
     stored_level_sums,
     stored_moments,
 )
-
-_QUICK_TO_FACTOR = 500  # terms
 
 
 @dataclass
@@ -69,6 +69,7 @@ class _StoredFit:
     first_stage: tuple[float, ...] = ()
     absorption: _StoredAbsorption | None = None
     level_sums: StoredLevelSums | None = None
+    screen: Array | None = None
 
 
 def _stored_absorption(absorption: Absorption) -> _StoredAbsorption:
@@ -82,6 +83,13 @@ def _stored_absorption(absorption: Absorption) -> _StoredAbsorption:
         absorption.singletons,
         absorption.log_weights,
     )
+
+
+def _screen(fit: Fit) -> Array | None:
+    is_slow = fit.scatter.terms >= limits.QUICK_TO_FACTOR and fit.spec.is_ordinary
+    if fit.screen is not None or not is_slow or not fit.solution.dependent:
+        return fit.screen
+    return Relations(fit.scatter, {}).screen
 
 
 def to_record(fit: Fit, with_effects: bool = True) -> Record:
@@ -113,6 +121,7 @@ def to_record(fit: Fit, with_effects: bool = True) -> Record:
         fit.first_stage,
         _stored_absorption(absorption) if absorption else None,
         stored_level_sums(tally.level_sums.summed()) if tally.level_sums else None,
+        _screen(fit),
     )
     record: Record = to_json_values(stored)
     return record
@@ -184,7 +193,7 @@ def _absorption(stored: _StoredAbsorption, factors: int) -> Absorption:
     shapes = np.shape(stored.groups), within.rounding.shape
     require(shapes == ((factors, factors), (len(within.labels),)), "an array is misshapen")
     is_counted = np.min(stored.groups) > 0 and stored.singletons >= 0 and within.absorbed.df > 0
-    require(is_counted and within.sums[0, 0, 0] > 0, "a count is out of range")
+    require(is_counted and within.rows and within.sums[0, 0, 0] > 0, "a count is out of range")
     return Absorption(moments_from(stored.observed), within, stored.singletons, stored.log_weights)
 
 
@@ -220,7 +229,9 @@ def _check_solution(solution: Solution, terms: int, scatter: Scatter) -> None:
         require(errors.clusters is None or 1 < errors.clusters < 2**63, "a count is out of range")
         if errors.matrix is not None:
             rank = (
-                scatter.factor.rank if terms < _QUICK_TO_FACTOR else terms - len(solution.dependent)
+                scatter.factor.rank
+                if terms < limits.QUICK_TO_FACTOR
+                else terms - len(solution.dependent)
             )
             size = rank + scatter.intercept
             blind_shape = (size,) if errors.blind is None else errors.blind.shape[:-1]
@@ -250,6 +261,8 @@ def from_record(record: Record) -> Fit:
     spec = _spec(stored)
     if spec.weights is not None and "log_weights" not in record["counts"]:
         stored.counts.log_weights = math.nan
+    is_timed = bool(design.lags) and spec.time is not None
+    require(is_timed == bool(stored.design.get("step")), "its step does not fit its lags")
     terms = design.terms(stored.counts.levels)
     # Version 1 put no backticks round a column that is called like another term.
     names = [[name.strip("`") for name in each] for each in (terms.names, stored.terms)]
@@ -267,5 +280,6 @@ def from_record(record: Record) -> Fit:
     reduction = reduction_of(design, terms, tally, absorption)
     scatter = Scatter(reduction.moments if reduction else moments, labels, design.intercept)
     _check_solution(stored.solution, len(terms.names), scatter)
-    parts = stored.solution, stored.known_rmse, reduction, stored.first_stage
+    require(stored.screen is None or stored.screen.shape == (len(labels),), "an array is misshapen")
+    parts = stored.solution, stored.known_rmse, reduction, stored.first_stage, stored.screen
     return Fit(spec, design, terms, tally, scatter, *parts)

@@ -183,6 +183,8 @@ class _Parser:
         for key in instrumented.keys() & (exogenous | instruments).keys():
             name = ":".join(factor.title() for factor in instrumented[key])
             raise tokens.error(f'{name} is instrumented, so write it only between "|" and "~".')
+        if tokens.next.text == "|":
+            raise tokens.unexpected(_PARTS)
         if not instrumented:
             raise tokens.error(f"no term is instrumented. {_PARTS}")
         return instrumented, instruments

@@ -25,7 +25,7 @@ _BY_FUNCTION = {
     ("pmax", "pmin", "max", "min", "maximum", "minimum"): "Write a hinge as I((x - 3) * (x > 3)).",
     ("inlist", "isin", "c"): 'Write a choice as g == "a" | g == "b".',
     ("interaction",): "Cross categories as a:b.",
-    ("i",): "Write a category as C(g).",
+    ("i",): "Write a category as C(g), and an event study as treated:C(year, ref=2000).",
     ("cbind",): "Fit one target at a time.",
     ("months", "dow", "wday", "weekdays", "dayofweek"): "Write month(d) or weekday(d).",
     (

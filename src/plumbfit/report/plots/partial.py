@@ -13,6 +13,7 @@ from plumbfit.engine.revisiting import Examined
 from plumbfit.errors import InputError
 from plumbfit.inference.contribution import Contribution
 from plumbfit.moments.block import Block
+from plumbfit.moments.scatter import Scatter
 from plumbfit.native.compiled import Array
 from plumbfit.report.plots.cloud import Cloud, draw_cloud
 from plumbfit.report.plots.style import ORANGE, finish, literal, shortened
@@ -33,8 +34,11 @@ class Component:
         self.title = title
         places = [at for group in groups if group.name in terms for at in group.columns]
         self.labels = tuple(fit.terms.labels[at] for at in places)
+        scatter = fit.scatter
+        if fit.absorption:  # whose effects are held at their mean too
+            scatter = Scatter(fit.absorption.observed, scatter.labels, intercept=True)
         self.contribution = Contribution(
-            fit.scatter, fit.solution.parameters, Predictor(fit).index, places
+            scatter, fit.solution.parameters, Predictor(fit).index, places
         )
         self._design = as_table_design(fit.design)
 
@@ -154,7 +158,9 @@ def draw_partial(
     draw_cloud(ax, cloud)
     grid, block = component.along(cloud)
     curve, margin = component.contribution.curve(fit.statistics, block, level)
-    band = f"{100 * level:g}% for the mean" if np.isfinite(margin).any() else None
+    subject = "the change from the mean" if fit.absorption else "the mean"
+    band = f"{100 * level:g}% for {subject}" if np.isfinite(margin).any() else None
     component.draw(ax, grid, curve, margin, [label, band])
-    title = f"With the other terms held at {'their means' if fit.design.intercept else 'zero'}"
+    held_at = "their means" if fit.design.intercept or fit.absorption else "zero"
+    title = f"With the other terms held at {held_at}"
     return finish(ax, title, component.title, fit.design.target_name)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plumbfit.errors import InputError
 from plumbfit.moments.level_sums import LevelSums
 from plumbfit.moments.links import widened
 from plumbfit.moments.state import Moments
@@ -16,6 +15,10 @@ from plumbfit.solvers.effects.equations import Equations
 from plumbfit.solvers.effects.levels import LevelEffects
 from plumbfit.solvers.effects.singletons import Singletons, without_singletons
 from plumbfit.solvers.effects.within import solved, symmetric, upper_products
+
+
+class OnlySingletonsError(Exception):
+    """Whoever counted the rows knows more of why."""
 
 
 @dataclass(eq=False)
@@ -45,11 +48,7 @@ def absorb(moments: Moments, level_sums: LevelSums) -> tuple[Absorption, LevelEf
     state, singletons = without_singletons(in_frame(level_sums, moments))
     observed = _less(moments, singletons) if singletons else moments
     if not observed.rows:
-        raise InputError(
-            f"Each of the {moments.rows:,} rows is alone in a level of an absorbed factor, or is "
-            "once the others are removed, so the effects leave nothing to fit. Only factors go "
-            'after "|". Instruments go as in y ~ x | d ~ z.'
-        )
+        raise OnlySingletonsError
     products = products_of(observed)
     effects, products[1:, 1:] = solved(
         Equations(state.mass, state.links), state.sums, products[1:, 1:]

@@ -20,7 +20,9 @@ def _idle_effects(level_sums: LevelSums) -> Array:
     """Random effects that add up to zero on every fitted row."""
     levels = level_sums.mass.shape[1]
     state, _ = without_singletons(replace(level_sums, labels=(), sums=q.new_pairs(0, levels)))
-    equations = Equations(state.mass, state.links)
+    # The answer owes nothing to the weights, and counts are kinder to the solver.
+    counted = [links._replace(mass=links.mass[-1:]) for links in state.links]
+    equations = Equations(state.mass[-1:], counted)
     chosen = np.random.default_rng(0).uniform(-1, 1, levels)
     sums = equations.sums_of(chosen)
     # An error in these counts in full, so all of their squares are to be explained.

@@ -160,6 +160,23 @@ class Equations:
         extended(out[0])[:] = extended(out[0]) + extended(own) * weights
         return out
 
+    def formed_exactly(self) -> Extended:
+        """The Schur complement as a dense matrix."""
+        matrix = Extended.of(np.zeros((self.rest, self.rest + q.WIDTH)))
+        no_sums = q.new_pairs(self._mass.shape[1])
+        for at in range(0, self.rest, q.WIDTH):
+            units = q.new_pairs(len(no_sums))
+            units[: self.rest, 0] = np.eye(self.rest, q.WIDTH, -at)
+            matrix[:, at : at + q.WIDTH] = -self.residual(no_sums, units, is_first=False)
+        return matrix[:, : self.rest]
+
+    def inequality(self) -> float:
+        """The weight of an average row, over that of the lightest link."""
+        if len(self._mass) == 1:
+            return 1.0
+        lightest = min(each.mass[0].min(initial=np.inf) for each in self._links)
+        return float(self._mass[0].sum() / self._mass[-1].sum() / lightest)
+
     def forming_cost(self) -> float:
         degrees = np.diff(self._links[-1].starts).astype(float)
         return float(np.square(degrees).sum())

@@ -17,12 +17,14 @@ from plumbfit.native.extended import Extended
 from plumbfit.native.panel import address
 from plumbfit.native.quads import PAIR, QUAD, WIDTH
 from plumbfit.native.threads import do_all
+from plumbfit.solvers.effects.elimination import MOST_LEVELS, Elimination
 from plumbfit.solvers.effects.equations import Equations, extended
 from plumbfit.solvers.effects.gradients import Gradients, not_converged
 
 TOLERANCE = 1e-21  # the share of a column's remaining squares that the effects may still explain
 _FLOOR = 1e-42  # the same, of its squares before any effects; far below their rounding
 _ROUGH_FLOOR = 1e-26  # and that which a residual in float64 can show
+_UNEQUAL, _VERY_UNEQUAL = 1e3, 1e7  # see `Equations.inequality`
 _MOST_ROUNDS = 12
 _LEVELS_PER_TASK = 2**15
 
@@ -82,7 +84,11 @@ def solved(equations: Equations, sums: Array, products: Extended) -> tuple[Array
     size = products.shape[0]
     effects = q.new_pairs(*sums.shape[:2])
     own = effects[:, : equations.rest]
-    gradients = Gradients(equations)
+    inequality = equations.inequality()
+    is_direct = inequality > _VERY_UNEQUAL and equations.rest <= MOST_LEVELS
+    solver = Elimination(equations) if is_direct else Gradients(equations)
+    # An error costs few squares on a light row, whose effects must be right all the same.
+    strictness = (_UNEQUAL / max(inequality, _UNEQUAL)) ** 2
 
     def by_quad(matrix: Extended) -> Array:
         squares = np.maximum(matrix.high.diagonal(), 0.0)
@@ -100,14 +106,14 @@ def solved(equations: Equations, sums: Array, products: Extended) -> tuple[Array
         if own.any():
             explained += upper_products(own, residuals)
         within = products - symmetric(explained, size)
-        tolerance = _tolerance(within) if equations.rest else TOLERANCE
+        tolerance = strictness * _tolerance(within) if equations.rest else TOLERANCE
         has_converged = not is_rough
         for quad, squares in enumerate(by_quad(within)):
             right = residuals[quad, :, 0].copy()
             floor = floors[quad] * (_ROUGH_FLOOR / _FLOOR if is_rough else 1)
-            if not (gradients.remaining(right) <= np.maximum(tolerance * squares, floor)).all():
+            if not (solver.remaining(right) <= np.maximum(tolerance * squares, floor)).all():
                 has_converged = False
-                step = gradients.solve(right, partial(_allowed, tolerance, squares, floor))
+                step = solver.solve(right, partial(_allowed, tolerance, squares, floor))
                 extended(own[quad])[:] = extended(own[quad]) + step
         if has_converged:
             return effects, within

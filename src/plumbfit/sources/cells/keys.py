@@ -124,7 +124,9 @@ def read_keys(batch: Batch, name: str) -> Keys:
     if not isinstance(column, Numbers):
         return _from_text(column, batch)
     values = column.values.astype(np.float64, copy=False)
-    if not column.is_time and not has_markers and _is_short(values):
+    # A float32's 0.1 is the level 0.1.
+    is_rounded = column.values.itemsize < 8 and (np.abs(values - np.rint(values)) > 0).any()
+    if not (column.is_time or has_markers or is_rounded) and _is_short(values):
         return Keys(values, (values,))
     index = Index(values if column.low is None else values + 1j * column.low)
     levels = read_labels(batch.take(index.firsts), name)
