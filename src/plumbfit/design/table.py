@@ -44,6 +44,7 @@ from plumbfit.moments.keys import crossed
 from plumbfit.moments.precision import FLOAT64_PRECISION, measured_precision
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
+from plumbfit.native.threads import do_all
 from plumbfit.notes import Note
 from plumbfit.sources.batch import Batch, Wanted
 from plumbfit.sources.cells.meaning import read_numbers
@@ -171,7 +172,9 @@ class TableDesign:
             self._numeric_columns(with_target), self._derived_parts(with_target), batch
         )
         values.labels = {each.name: read_category(batch, each) for each in self.categories}
-        values.keys = {name: read_factor(batch, c) for name, c in self._absorbed_columns.items()}
+        if factors := self._absorbed_columns:
+            reads = [partial(read_factor, batch, each) for each in factors.values()]
+            values.keys = dict(zip(factors, do_all(reads), strict=True))
         return values
 
     def read_for(self, expressions: Sequence[Expression], batch: Batch) -> Values:

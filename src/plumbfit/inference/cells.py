@@ -11,9 +11,9 @@ import numpy as np
 from plumbfit.inference.scores import Scores
 from plumbfit.moments.block import Block
 from plumbfit.moments.keys import Keys, joined, padded_twins
+from plumbfit.moments.links import numbered_pairs
 from plumbfit.moments.piles import Pile
 from plumbfit.native.compiled import Array, kernel
-from plumbfit.native.hashing import Index
 from plumbfit.native.panel import address, prefetch_ahead
 from plumbfit.notes import Note
 
@@ -79,10 +79,9 @@ def _numbered(keys: list[Keys], codes: list[Array]) -> tuple[Array, list[Array]]
     cells = codes[0]
     if len(keys) == 1:
         return cells, [np.arange(len(keys[0]), dtype=np.int32)]
-    for own, more in zip(keys[1:], codes[1:], strict=True):
-        index = Index(cells * np.int64(len(own)) + more)
-        cells = index.codes
-    return cells, [own[index.firsts] for own in codes]
+    for more in codes[1:]:
+        cells, firsts = numbered_pairs(cells, more)
+    return cells, [own.take(firsts) for own in codes]
 
 
 def cells_of(scores: Scores, block: Block, ways: Sequence[tuple[Keys, Array]]) -> Cells:
@@ -90,10 +89,10 @@ def cells_of(scores: Scores, block: Block, ways: Sequence[tuple[Keys, Array]]) -
     keys = [own for own, _ in ways]
     codes = [own for _, own in ways]
     if len(ways) > 1 and math.prod(map(len, keys)) > block.rows:
-        sums = np.empty((block.rows, scores.size))
+        sums = np.empty((scores.size, block.rows))
         for rows, own in scores.chunks(block):
-            sums[rows] = own.T
-        return Cells(keys, codes, sums)
+            sums[:, rows] = own
+        return Cells(keys, codes, sums.T)
     cells, distinct = _numbered(keys, codes)
     sums = np.zeros((len(distinct[0]), scores.size))
     for rows, own in scores.chunks(block):
@@ -109,10 +108,10 @@ def homes_of(levels: Array, codes: Array) -> Array | None:
 def _add_cells(parts: list[Cells]) -> Cells:
     ways = [joined(own) for own in zip(*(part.keys for part in parts), strict=True)]
     codes = [
-        np.concatenate([own[part.codes[way]] for own, part in zip(places, parts, strict=True)])
+        np.concatenate([own.take(part.codes[way]) for own, part in zip(places, parts, strict=True)])
         for way, (_, places) in enumerate(ways)
     ]
-    cells = Cells([keys for keys, _ in ways], codes, np.vstack([part.sums for part in parts]))
+    cells = Cells([keys for keys, _ in ways], codes, np.hstack([part.sums.T for part in parts]).T)
     for pair in set.intersection(*(set(part.homes) for part in parts)):
         levels = [np.flatnonzero(part.homes[pair] >= 0).astype(np.int32) for part in parts]
         each = zip(ways[pair[1]][1], parts, levels, strict=True)

@@ -26,13 +26,16 @@ _FEW_PAIRS = 0.15
 @kernel
 def _add_earlier(scores: Array, periods: Array, lags: int, out: Array) -> None:
     """For rows in order: half of each one's scores, and the earlier ones at Bartlett's weights."""
+    fall = 1 / (lags + 1)
+    first = 0
     for r in range(len(scores)):
-        earlier = r
-        while earlier >= 0 and periods[r] - periods[earlier] <= lags:
-            weight = 1 - (periods[r] - periods[earlier]) / (lags + 1) if earlier < r else 0.5
-            for j in range(scores.shape[1]):
-                out[r, j] += weight * scores[earlier, j]
-            earlier -= 1
+        while periods[r] - periods[first] > lags:
+            first += 1
+        for j in range(scores.shape[1]):
+            total = scores[r, j] / 2
+            for earlier in range(np.uint64(first), np.uint64(r)):
+                total += (1 - fall * (periods[r] - periods[earlier])) * scores[earlier, j]
+            out[r, j] = total
 
 
 def _products(scores: Array, lags: int, periods: Array | None = None) -> Array:
@@ -42,6 +45,16 @@ def _products(scores: Array, lags: int, periods: Array | None = None) -> Array:
     half = scores.T @ earlier
     products: Array = half + half.T
     return products
+
+
+def _order(distinct: Array) -> Array:
+    """As `argsort`. Whole numbers with few gaps are simply put in their places."""
+    offsets = distinct - distinct.min()
+    if offsets.max() > 4 * len(offsets) or (offsets != (places := offsets.astype(np.int64))).any():
+        return np.argsort(distinct)
+    order = np.full(places.max() + 1, -1)
+    order[places] = np.arange(len(places))
+    return order[order >= 0]
 
 
 class _Run(NamedTuple):
@@ -121,13 +134,13 @@ class Serial(Covariance):
         cells = rows.fold(work, merge_piles).summed().summed()
         if not self.pools_units and len(cells.sums) < scatter.rows:
             raise _repeated_times(scatter.rows - len(cells.sums), within_units)
-        order = np.argsort(cells.keys[0].values)
+        order = _order(cells.keys[0].values)
         times = times_with(cells.keys[0].values, *cells.keys[0].spellings)[order]
         lags = self._lags_for(len(order))
-        periods = np.argsort(order)[cells.codes[0]]
+        periods = _order(order)[cells.codes[0]]
         if within_units:  # which are put too far apart to pair
             periods += cells.codes[1] * np.int64(len(order) + lags)
-        order = np.argsort(periods, kind="stable")
+        order = _order(periods)
         matrix = _products(cells.sums.take(order, axis=0), lags, periods[order])
         notes = *_spacing(times), *cells.doubts("panel")
         if within_units and lags:

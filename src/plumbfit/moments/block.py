@@ -183,8 +183,12 @@ class Block:
         out = np.repeat(np.append(-left, 0.0)[:, None], self.rows, axis=1)
         for position, column in zip(positions, columns, strict=False):
             out[position] += column
-        if len(used := np.flatnonzero(positions[width:] >= 0)):
-            np.add.at(out, positions[width:][used], self.sparse.matrix()[:, used].toarray().T)
+        if self.sparse.width:
+            starts, own, values, _ = self.sparse
+            cells = positions[width:][own] * self.rows + np.repeat(
+                np.arange(self.rows), np.diff(starts)
+            )
+            np.add.at(out.ravel(), cells, values)
         return out[:-1]
 
 

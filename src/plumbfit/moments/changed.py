@@ -7,7 +7,7 @@ from typing import Any
 from plumbfit.moments.block import Block
 from plumbfit.moments.passes import Rows, State
 
-NUMBERS_AT_ONCE = 2**21
+NUMBERS_AT_ONCE = 2**22
 
 
 def _on_changed(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from plumbfit.moments.links import numbered_pairs
 from plumbfit.native.compiled import Array
 from plumbfit.native.hashing import Index, digests
 from plumbfit.words import quoted
@@ -79,11 +80,10 @@ def crossed(columns: Sequence[Keys]) -> Keys:
         return Keys(whole.values, whole.spellings, codes)
     coded = [column.distinct() for column in columns]
     cells = coded[0][1]
-    for levels, codes in coded[1:]:
-        index = Index(cells.astype(np.int64) * len(levels) + codes)
-        cells = index.codes
-    whole = combination([levels[codes[index.firsts]] for levels, codes in coded])
-    return Keys(whole.values, whole.spellings, cells.astype(np.int64))
+    for _, codes in coded[1:]:
+        cells, firsts = numbered_pairs(cells, codes)
+    whole = combination([levels[codes[firsts]] for levels, codes in coded])
+    return Keys(whole.values, whole.spellings, cells)
 
 
 def combination(columns: Sequence[Keys]) -> Keys:
@@ -92,17 +92,23 @@ def combination(columns: Sequence[Keys]) -> Keys:
         return columns[0]
     table = np.column_stack([column.values + 0j for column in columns])
     spellings = tuple(own for column in columns for own in column.spellings)
-    return Keys(digests(table.view(np.uint8)), spellings)
+    return Keys(
+        digests(
+            np.frombuffer(table.tobytes(), np.uint8), np.arange(len(table) + 1) * 16 * len(columns)
+        ),
+        spellings,
+    )
 
 
 def padded_twins(keys: Keys) -> str | None:
     """Words for a code that occurs both with and without zeros, as a spreadsheet leaves it."""
     for spellings in (own for own in keys.spellings if own.dtype == object):
-        labels = spellings.tolist()
-        padded = [own for own in labels if isinstance(own, str) and own[0] == "0" and own != "0"]
-        known = set(labels) if padded else ()
+        padded = [
+            own for own in spellings[spellings.astype("U1") == "0"] if str(own)[1:].isdecimal()
+        ]
+        known = set(spellings.tolist()) if padded else ()
         for label in padded:
-            if label.isdecimal() and (label.lstrip("0") in known or int(label[-99:]) in known):
+            if (label.lstrip("0") or "0") in known or int(label[-99:]) in known:
                 plain = quoted(label.lstrip("0") or "0")
                 return (
                     f"has both {quoted(label)} and {plain}, which are two levels. Pad them alike."

@@ -17,7 +17,7 @@ from plumbfit import limits
 from plumbfit.errors import InputError
 from plumbfit.moments.block import Block, Label
 from plumbfit.moments.keys import Keys, joined
-from plumbfit.moments.links import UNIT_MASS, Links, add_masses, linked, relinked, widened
+from plumbfit.moments.links import UNIT_MASS, Entries, Links, add_masses, linked, relinked, widened
 from plumbfit.moments.mixing import Recipe, shares_of
 from plumbfit.native import quads as q
 from plumbfit.native.compiled import Array, kernel
@@ -94,7 +94,8 @@ def level_sums(block: Block, coded: Sequence[tuple[Keys, Array]]) -> LevelSums:
     linking = []
     summing = []
     for rank, (span, _) in enumerate(ranked):
-        linking.append(partial(linked, span, codes[rank], smaller[:rank], firsts[:rank], mass))
+        entries = Entries(codes[rank], smaller[:rank], firsts[:rank], mass)
+        linking.append(partial(linked, span, span.start, [entries]))
         summing += _summing(block, codes[rank], span, state.sums)
         summing.append(partial(add_masses, codes[rank], span.start, mass, state.mass))
     # The longest tasks go first.
@@ -185,15 +186,21 @@ def add_level_sums(parts: list[LevelSums]) -> LevelSums:
     factors = [joined(own) for own in zip(*(part.keys for part in parts), strict=True)]
     height = max(len(part.mass) for part in parts)
     state = _empty([keys for keys, _ in factors], labels, height)
-    pairs = []
+    numberings = []
     for number, part in enumerate(parts):
-        levels = np.empty(part.mass.shape[1], np.int32)
+        numberings.append(levels := np.empty(part.mass.shape[1], np.int32))
         for old, new, (_, codes) in zip(part.spans, state.spans, factors, strict=True):
             levels[old] = codes[number] + new.start
-        _add_part(part.sums, levels, np.array([index[x] for x in part.labels]), state.sums)
-        add_masses(levels, 0, widened(part.mass, height), state.mass)
-        for links in part.links:
-            mass = widened(links.mass, height)
-            pairs.append((levels[links.owners()], levels[links.partners], mass))
-    state.links = relinked(in_order(state.spans), pairs)
+
+    def add_sums() -> None:
+        for part, levels in zip(parts, numberings, strict=True):
+            _add_part(part.sums, levels, np.array([index[x] for x in part.labels]), state.sums)
+            add_masses(levels, 0, widened(part.mass, height), state.mass)
+
+    pairs = (
+        (links.owners(levels), levels.take(links.partners), widened(links.mass, height))
+        for part, levels in zip(parts, numberings, strict=True)
+        for links in part.links
+    )
+    state.links, _ = do_all([partial(relinked, in_order(state.spans), pairs), add_sums])
     return state

@@ -6,11 +6,13 @@ last the count of rows. Without precision weights they are one; with them, lows 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from plumbfit.native.compiled import Array, helper, kernel
+from plumbfit.native.hashing import Index
 from plumbfit.native.pairs import add
 from plumbfit.native.panel import address, prefetch_ahead
 from plumbfit.native.vectors import prefetch
@@ -27,9 +29,9 @@ class Links(NamedTuple):
     partners: Array
     mass: Array
 
-    def owners(self) -> Array:
-        levels = np.arange(self.first, self.first + len(self.starts) - 1, dtype=np.int32)
-        return np.repeat(levels, np.diff(self.starts))
+    def owners(self, numbers: Array) -> Array:
+        """Of each link, as `numbers` has the levels."""
+        return np.repeat(numbers[self.first :][: len(self.starts) - 1], np.diff(self.starts))
 
 
 def widened(mass: Array, height: int) -> Array:
@@ -59,68 +61,78 @@ def add_masses(codes: Array, first: int, mass: Array, to: Array) -> None:
             counts[np.uint32(codes[row])] += 1.0
 
 
+class Entries(NamedTuple):
+    """Row r links an owner with firsts[c] + others[c, r], for each c."""
+
+    owners: Array
+    others: Array
+    firsts: Array
+    mass: Array
+
+
 @kernel
-def _sort_by_owner(owners: Array, others: Array, ends: Array, rows: Array, out: Array) -> None:
-    """A counting sort of `others`, and of the rows' numbers if there is room for them."""
+def _count_owners(owners: Array, width: int, counts: Array) -> None:
     for row in range(len(owners)):
-        prefetch_ahead(address(ends) + 8, 8, owners, row)
-        ends[np.uint32(owners[row] + 1)] += 1
-    for level in range(1, len(ends)):
-        ends[level] += ends[level - 1]
+        prefetch_ahead(address(counts), 8, owners, row)
+        counts[np.uint32(owners[row])] += width
+
+
+@kernel
+def _place(entries: Entries, ends: Array, partners: Array, sums: Array) -> None:
+    """One step of a counting sort by owner. `ends` move from each one's start to its end."""
+    owners, others, firsts, mass = entries
     places = np.empty(_ROWS_AT_ONCE, np.uint64)
+    parts = len(mass) if mass.shape[1] else 0
     for start in range(0, len(owners), _ROWS_AT_ONCE):
         stop = min(start + _ROWS_AT_ONCE, len(owners))
         for row in range(start, stop):  # first the places, so that their memory is on its way
             prefetch_ahead(address(ends), 8, owners, row)
             owner = np.uint32(owners[np.uint64(row)])
             place = ends[owner]
-            ends[owner] = place + 1
+            ends[owner] = place + len(firsts)
             places[np.uint64(row - start)] = place
-            prefetch(address(out) + place * out.strides[0])
-        for column in range(len(others)):
-            own = others[column, start:stop]
+            prefetch(address(partners) + 4 * place)
+            for part in range(parts):
+                prefetch(address(sums) + part * sums.strides[0] + 8 * place)
+        for column in range(len(firsts)):
+            own, to, first = others[column, start:stop], partners[column:], firsts[column]
             for row in range(len(own)):
-                out[places[row], column] = own[row]
-        for row in range(stop - start if len(rows) else 0):
-            rows[places[row]] = start + row
+                to[places[row]] = own[row] + first
+            for part in range(parts):
+                for row in range(len(own)):
+                    sums[part, int(places[row]) + column] = mass[part, start + row]
 
 
 @kernel
-def _sum_repeats(
-    ends: Array, rows: Array, others: Array, firsts: Array, mass: Array, slots: Array, links: Links
-) -> int:
+def _sum_repeats(ends: Array, has_mass: bool, slots: Array, links: Links) -> int:
+    """In place. Gives how many pairs are left."""
     _, starts, partners, sums = links
-    count = 0
-    start = 0
+    count = start = 0
     for level in range(len(starts) - 1):
         own_first = count
-        for place in range(start, ends[level]):
-            for part in range(len(mass) if len(rows) else 0):
-                prefetch_ahead(address(mass) + part * mass.strides[0], 8, rows, place)
-            for column in range(len(firsts)):
-                partner = np.uint32(others[np.uint64(place), column] + firsts[column])
-                slot = slots[partner]
-                if slot < own_first:
-                    slots[partner] = slot = count
-                    partners[np.uint64(slot)] = partner
-                    count += 1
-                    if not len(rows):
-                        sums[0, np.uint64(slot)] = 1.0
-                        continue
-                    for part in range(len(sums)):
-                        sums[part, slot] = 0.0
-                if len(rows):
-                    add_mass(sums, slot, mass, rows[place], 1.0)
-                else:
-                    sums[0, np.uint64(slot)] += 1.0
+        for place in range(np.uint64(start), np.uint64(ends[level])):
+            partner = np.uint32(partners[place])
+            slot = slots[partner]
+            if slot < own_first:
+                slots[partner] = count
+                partners[np.uint64(count)] = partner
+                sums[0, np.uint64(count)] = sums[0, place] if has_mass else 1.0
+                for part in range(1, len(sums)):
+                    sums[part, count] = sums[part, place]
+                count += 1
+            elif len(sums) > 1:
+                add_mass(sums, slot, sums, int(place), 1.0)
+            else:
+                sums[0, np.uint64(slot)] += sums[0, place] if has_mass else 1.0
         start = ends[level]
         starts[level + 1] = count
     return count
 
 
 @kernel
-def _count_cells(owners: Array, others: Array, firsts: Array, width: int, links: Links) -> int:
+def _count_cells(entries: Entries, width: int, links: Links) -> int:
     """For rows of weight 1, where the table of all pairs is no larger than they are."""
+    owners, others, firsts, _ = entries
     _, starts, partners, mass = links
     table = mass[0]
     table[:] = 0.0
@@ -140,40 +152,90 @@ def _count_cells(owners: Array, others: Array, firsts: Array, width: int, links:
     return int(count)
 
 
-def linked(span: slice, owners: Array, others: Array, firsts: Array, mass: Array) -> Links:
-    """Each row links the level span.start + owner with firsts[c] + others[c], for each column c."""
+def linked(span: slice, width: int, parts: list[Entries]) -> Links:
+    """Of owners that count from span.start, and partners below `width`. It empties `parts`."""
     levels = span.stop - span.start
+    height, has_mass = len(parts[0].mass), any(part.mass.size for part in parts)
+    size = sum(part.others.size for part in parts)
+    is_dense = not has_mass and len(parts) == 1 and levels * width <= size
+    room = levels * width if is_dense else size
     starts = np.zeros(levels + 1, np.int64)
-    most = min(others.size, levels * span.start)
-    links = Links(span.start, starts, np.empty(most, np.int32), np.empty((len(mass), most)))
-    if not most:
+    links = Links(span.start, starts, np.empty(room, np.int32), np.empty((height, room)))
+    if not room:
         return links
-    if most == levels * span.start and not mass.shape[1]:
-        count = _count_cells(owners, others, firsts, span.start, links)
+    if is_dense:
+        count = _count_cells(parts.pop(), width, links)
     else:
         ends = np.zeros(levels + 1, np.int64)
-        rows = np.empty(mass.shape[1], np.int64)
-        in_order = np.empty(others.shape[::-1], np.int32)
-        _sort_by_owner(owners, others, ends, rows, in_order)
-        count = _sum_repeats(ends, rows, in_order, firsts, mass, np.full(span.start, -1), links)
-    partners, sums = links.partners[:count], np.ascontiguousarray(links.mass[:, :count])
-    if count < 0.8 * most:  # or a view would keep all that room
-        partners, sums = partners.copy(), sums.copy()
-    return Links(span.start, starts, partners, sums)
+        for part in parts:
+            _count_owners(part.owners, len(part.firsts), ends[1:])
+        np.cumsum(ends, out=ends)
+        while parts:
+            _place(parts.pop(0), ends, links.partners, links.mass)
+        count = _sum_repeats(ends, has_mass, np.full(width, -1), links)
+    return _part(links, span, copies=count < 0.8 * room)
 
 
-def relinked(spans: list[slice], pairs: list[tuple[Array, Array, Array]]) -> list[Links]:
-    """The links of each span, from lists of (one level, another, their mass) in any order."""
-    one, other, mass = (np.concatenate(own, axis=-1) for own in zip(*pairs, strict=True))
-    pairs.clear()  # to halve the memory
-    owners = np.maximum(one, other)
-    partners = np.minimum(one, other, out=one)
-    del other
-    links = []
-    for span in spans:
-        is_own = (owners >= span.start) & (owners < span.stop)
-        rows = slice(None) if is_own.all() else np.flatnonzero(is_own)
-        own = np.ascontiguousarray(mass[:, rows])
-        codes = owners[rows] - np.int32(span.start)
-        links.append(linked(span, codes, partners[None, rows], np.zeros(1, np.int64), own))
-    return links
+def _part(links: Links, span: slice, copies: bool) -> Links:
+    """Unless it `copies`, a view can keep all their room."""
+    starts = links.starts[span.start - links.first : span.stop - links.first + 1]
+    own = slice(starts[0], starts[-1])
+    copy = True if copies else None
+    partners, mass = (
+        np.array(a, copy=copy, order="C") for a in (links.partners[own], links.mass[:, own])
+    )
+    return Links(span.start, starts - starts[0], partners, mass)
+
+
+def relinked(spans: list[slice], pairs: Iterable[tuple[Array, Array, Array]]) -> list[Links]:
+    """The links of each span, from arrays of (one level, another, their mass) in any order."""
+    parts = [
+        Entries(np.maximum(one, other), np.minimum(one, other)[None], np.zeros(1, np.int64), mass)
+        for one, other, mass in pairs
+    ]
+    whole = linked(slice(0, spans[-1].stop), spans[-1].start, parts)
+    return [_part(whole, span, copies=False) for span in spans]
+
+
+@kernel
+def _number_pairs(ends: Array, in_order: Array, slots: Array, codes: Array, firsts: Array) -> int:
+    """`in_order` has each owner's (partner, row). `codes` starts as the rows' own numbers."""
+    start = 0
+    for stop in ends:
+        for place in range(start, stop, 2):
+            partner = np.uint32(in_order[np.uint64(place)])
+            if slots[partner] < start:
+                slots[partner] = place
+            else:
+                codes[in_order[place + 1]] = in_order[slots[partner] + 1]
+        start = stop
+    count = 0
+    for row in range(len(codes)):
+        if codes[row] == row:
+            firsts[np.uint64(count)] = row
+            codes[row] = count
+            count += 1
+        else:
+            codes[row] = codes[codes[row]]
+    return count
+
+
+def numbered_pairs(one: Array, other: Array) -> tuple[Array, Array]:
+    """Of two int32 codes for each row: (the code of its pair, the first row of each pair)."""
+    sizes = [int(codes.max(initial=0)) + 1 for codes in (one, other)]
+    if sizes[0] * sizes[1] <= 2 * len(one):
+        index = Index(one * np.int64(sizes[1]) + other)
+        return index.codes, index.firsts
+    if sizes[0] < sizes[1]:
+        return numbered_pairs(other, one)
+    # Sorting takes half the time of hashing.
+    codes = np.arange(len(one), dtype=np.int32)
+    ends = np.zeros(sizes[0] + 1, np.int64)
+    _count_owners(one, 2, ends[1:])
+    np.cumsum(ends, out=ends)
+    in_order = np.empty(2 * len(one), np.int32)
+    entries = Entries(one, np.array([other, codes]), np.zeros(2, np.int64), UNIT_MASS)
+    _place(entries, ends, in_order, UNIT_MASS)
+    firsts = np.empty(len(one), np.int64)
+    count = _number_pairs(ends[:-1], in_order, np.full(sizes[1], -1), codes, firsts)
+    return codes, firsts[:count]

@@ -156,7 +156,8 @@ def _step_of_numbers(values: Array) -> Step:
         tick = 10.0**-decimals
         if (np.abs(offsets - np.rint(offsets / tick) * tick) <= min(slack, tick / 100)).all():
             break
-    ticks = np.unique(np.rint(offsets / tick))
+    ticks = np.rint(offsets / tick)
+    ticks = ticks[np.diff(ticks, prepend=-1) > 0]
     exact = Step("number", _common(ticks), tick, origin)
     gaps = np.diff(ticks)
     if not decimals or not len(gaps) or gaps.min() < _LEAST_ROUNDED * exact.size:

@@ -24,25 +24,24 @@ def scrambled(bits: np.uint64, salt: np.uint64) -> np.uint64:
 
 
 @helper
-def digest(pieces: Array) -> complex:
+def digest(text: Array, start: int, stop: int) -> complex:
     """104 bits that depend on every byte, as two whole numbers. The second is not zero."""
-    first = second = np.uint64(len(pieces))
-    word = np.uint64(1)
-    for at in range(len(pieces)):
-        word = word << np.uint64(8) | np.uint64(pieces[at])
-        if at % 7 == 6 or at == len(pieces) - 1:
-            first = scrambled(word, first + _SALT)
-            second = scrambled(word, second * _OTHER_SALT + _OTHER_SALT)
-            word = np.uint64(1)
+    first = second = np.uint64(stop - start)
+    for piece in range(start, stop, 7):
+        word = np.uint64(1)
+        for at in range(np.uint64(piece), np.uint64(min(piece + 7, stop))):
+            word = word << np.uint64(8) | np.uint64(text[at])
+        first = scrambled(word, first + _SALT)
+        second = scrambled(word, second * _OTHER_SALT + _OTHER_SALT)
     return complex(float(first >> np.uint64(12)), float(second >> np.uint64(12)) + 1.0)
 
 
 @kernel
-def digests(rows: Array) -> Array:
-    """Of each row of a table of bytes."""
-    out = np.zeros(len(rows), np.complex128)
-    for r in range(len(rows)):
-        out[r] = digest(rows[r])
+def digests(text: Array, bounds: Array) -> Array:
+    """Of the bytes from each bound to the next."""
+    out = np.empty(len(bounds) - 1, np.complex128)
+    for r in range(len(out)):
+        out[r] = digest(text, bounds[r], bounds[r + 1])
     return out
 
 

@@ -52,6 +52,13 @@ def load_row(builder: Any, starts: Any, steps: Any, row: Any) -> Any:
     return values
 
 
+@v.instruction(types.void, types.intp, types.intp, _quad)
+def store_apart(builder: Any, at: Any, step: Any, values: Any) -> None:
+    for lane in range(WIDTH):
+        to = builder.add(at, builder.mul(step, v.I64(lane)))
+        v.emit_store(builder, to, builder.extract_element(values, v.I32(lane)))
+
+
 def columns_at(columns: Sequence[Array]) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """(the addresses, the strides) of up to four float64 columns, and of zeros for the others."""
     four = [*columns, *[_ZEROS] * (WIDTH - len(columns))]

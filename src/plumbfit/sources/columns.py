@@ -316,6 +316,8 @@ def _from_dictionary(array: Any) -> Text:
         codes[~_bits(indices, 0)] = -1
     values = array.dictionary.to_pylist()
     column = Text(codes, values, categorical=True, declared=array.type.ordered)
+    if is_arrow_text(array.dictionary) and not array.dictionary.null_count:
+        return column
     return column.relabelled(list(map(cell_text, values)))
 
 

@@ -102,7 +102,7 @@ def _slabs(links: Links, rest: int) -> list[Links]:
     """They depend on the shape alone, so the thread count changes no bit."""
     levels = len(links.starts) - 1
     work = len(links.partners) + levels
-    count = max(min(work // max(_LINKS_PER_SLAB, 32 * rest), _MOST_SLABS) & -2, 1)
+    count = max(min(work // max(_LINKS_PER_SLAB, 96 * rest), _MOST_SLABS) & -2, 1)
     bounds = [levels * number // count for number in range(count + 1)]
     return [
         links._replace(first=links.first + start, starts=links.starts[start : stop + 1])
@@ -177,15 +177,22 @@ class Equations:
         lightest = min(each.mass[0].min(initial=np.inf) for each in self._links)
         return float(self._mass[0].sum() / self._mass[-1].sum() / lightest)
 
+    @property
+    def _narrow(self) -> int:
+        """The levels of a few small factors, whose rows of the matrix come from `times`."""
+        return max(each.first for each in self._links if each.first <= _NARROW)
+
     def forming_cost(self) -> float:
-        degrees = np.diff(self._links[-1].starts).astype(float)
-        return float(np.square(degrees).sum())
+        """In products of two links."""
+        _, starts, partners, _ = self._links[-1]
+        share = np.count_nonzero(partners >= self._narrow) / len(partners)
+        return float(np.square(share * np.diff(starts)).sum())
 
     def formed(self, diagonal: Array) -> Any:
-        """The Schur complement as a sparse matrix. A few small factors' rows come from `times`."""
+        """The Schur complement as a sparse matrix."""
         from scipy.sparse import block_array, csr_array, diags_array, vstack
 
-        narrow = max(each.first for each in self._links if each.first <= _NARROW)
+        narrow = self._narrow
         units = np.eye(self.rest, q.WIDTH * q.quad_count(narrow))
         quads = (units[:, at : at + q.WIDTH].copy() for at in range(0, narrow, q.WIDTH))
         border = np.hstack([units[:, :0], *map(self.times, quads)])[:, :narrow]

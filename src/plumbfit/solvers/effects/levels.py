@@ -27,7 +27,7 @@ UNSEEN, SINGLETON = -1, -2  # in place of a level's number
 def _subtract_effects(
     starts: Any, steps: Any, levels: Array, effects: Array, frame: Array, out: Array
 ) -> None:
-    """For one quad of columns, into (rows, 4). `frame` has origins, scales and their inverses."""
+    """For one quad of columns, into (4, rows). `frame` has origins, scales and their inverses."""
     origin, scale = q.load(address(frame)), q.load(address(frame) + QUAD)
     unscale = q.load(address(frame) + 2 * QUAD)
     source = address(effects)
@@ -38,7 +38,9 @@ def _subtract_effects(
         for factor in range(len(levels)):
             v.prefetch(source + PAIR * levels[factor, ahead])
             left = q.subtract(left, q.load_pair(source + PAIR * levels[factor, r]))
-        q.store(address(out) + r * out.strides[0], q.times(q.plus(left[0], left[1]), unscale))
+        q.store_apart(
+            address(out) + 8 * r, out.strides[0], q.times(q.plus(left[0], left[1]), unscale)
+        )
 
 
 @dataclass(eq=False)
@@ -99,11 +101,11 @@ class LevelEffects:
             index = {label: place for place, label in enumerate(self.labels)}
             columns = list(block.matrix(index, origins.ravel()[: len(index)]))
             origins = np.zeros_like(origins)
-        out = np.empty((block.rows, len(origins), WIDTH))
+        out = np.empty((len(origins), WIDTH, block.rows))
         for quad, scales in enumerate(self.scales):
             own = q.columns_at(columns[WIDTH * quad : WIDTH * (quad + 1)])
             frame = np.array([origins[quad], scales, 1 / scales])
-            _subtract_effects(*own, levels, self.effects[quad], frame, out[:, quad])
+            _subtract_effects(*own, levels, self.effects[quad], frame, out[quad])
         extras = block.extras
         if len(self.keys) == 1:
             weights = 1.0 if block.weights is None else block.weights
@@ -111,7 +113,7 @@ class LevelEffects:
             extras = extras | {LEVERAGE: own_weights / self.weights[levels[0]]}
         return replace(
             block,
-            dense=[out.reshape(block.rows, origins.size)[:, : len(self.labels)]],
+            dense=list(out.reshape(origins.size, block.rows)[: len(self.labels)]),
             labels=self.labels,
             precision=self.precision,
             sparse=NO_SPARSE,

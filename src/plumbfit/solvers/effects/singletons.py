@@ -90,7 +90,8 @@ def without_singletons(state: LevelSums) -> tuple[LevelSums, Singletons | None]:
     mass[-1, peeled] = 0
     empty = np.flatnonzero(mass[-1] == 0)
     mass[:, empty] = state.sums[:, empty] = 0.0
-    pairs = [(links.owners(), links.partners, links.mass) for links in state.links]
+    numbers = np.arange(len(factors), dtype=np.int32)
+    pairs = [(links.owners(numbers), links.partners, links.mass) for links in state.links]
     rows = totals[peeled].T.astype(np.int32)
     pairs += [(one, other, -singletons.mass) for one, other in combinations(rows, 2)]
     left = list(map(_without_empty, relinked(spans, pairs)))

@@ -1,17 +1,27 @@
 """A column of any type as `Keys`. Levels are those of `read_labels`, but most skip its loops."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from plumbfit.moments.keys import Keys
 from plumbfit.native.compiled import Array, kernel
-from plumbfit.native.hashing import Index, digest
+from plumbfit.native.hashing import Index, digest, digests
 from plumbfit.sources.batch import Batch
 from plumbfit.sources.cells.markers import marked_numbers, markers
 from plumbfit.sources.cells.meaning import as_levels, read_labels
 from plumbfit.sources.cells.numerals import PLAIN, number_label
-from plumbfit.sources.columns import Numbers, Text, arrow_integers
+from plumbfit.sources.columns import (
+    Numbers,
+    Text,
+    Unread,
+    arrow_integers,
+    in_one_piece,
+    is_arrow_text,
+    take_rows,
+)
 
 _TRUTHS = frozenset(["true", "TRUE", "false", "FALSE"])  # which are the levels True and False
 _ZERO, _NINE, _MINUS, _SPACE = map(ord, "09- ")
@@ -20,17 +30,12 @@ _SAFE_DIGITS = 15
 
 
 @kernel
-def _scan(text: Array, lengths: Array, keys: Array, is_odd: Array) -> None:
+def _scan(text: Array, bounds: Array, keys: Array, is_odd: Array) -> None:
     """The key of each label in some UTF-8, and whether it may be another spelling of a level."""
-    stop = 0
-    for label in range(len(lengths)):
-        start = stop
-        for _ in range(lengths[label]):
-            stop += 1
-            while stop < len(text) and text[stop] >> 6 == 2:
-                stop += 1
+    for label in range(len(keys)):
+        start, stop = bounds[label], bounds[label + 1]
         own = text[start:stop]
-        digits = marks = 0
+        digits = marks = wide = 0
         value = 0.0
         for byte in own:
             if _ZERO <= byte <= _NINE:
@@ -38,7 +43,8 @@ def _scan(text: Array, lengths: Array, keys: Array, is_odd: Array) -> None:
                 value = 10 * value + (byte - _ZERO)
             elif byte in _IN_NUMBERS:
                 marks += 1
-        if not len(own) or len(own) > lengths[label] or min(own[0], own[-1]) <= _SPACE:
+            wide += byte >> 7
+        if not len(own) or wide or min(own[0], own[-1]) <= _SPACE:
             is_odd[label] = True
         elif digits and digits + marks == len(own):
             is_negative = int(own[0] == _MINUS)
@@ -47,14 +53,26 @@ def _scan(text: Array, lengths: Array, keys: Array, is_odd: Array) -> None:
                 keys[label] = -value if is_negative else value
                 continue
             is_odd[label] = marks > 0 or digits == _SAFE_DIGITS + 1
-        keys[label] = digest(own)
+        keys[label] = digest(text, start, stop)
 
 
-def _scanned(labels: Sequence[str]) -> tuple[Array, Array]:
-    text = np.frombuffer("".join(labels).encode(errors="surrogatepass"), np.uint8)
+def _utf8(labels: Any) -> tuple[Array, Array]:
+    """Of a list or of Arrow's strings: (their bytes, where each starts and the last one ends)."""
+    if isinstance(labels, list):
+        text = "".join(labels).encode(errors="surrogatepass")
+        bounds = np.append(0, np.fromiter(map(len, labels), np.int64, len(labels)).cumsum())
+        if not text.isascii():  # so characters are not bytes
+            bounds = np.flatnonzero(np.frombuffer(text + b" ", np.uint8) >> 6 != 2)[bounds]
+    else:
+        _, offsets, text = labels.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(labels) + 1, 8 * labels.offset).copy()
+    return np.frombuffer(memoryview(text or b"").toreadonly(), np.uint8), bounds
+
+
+def _scanned(labels: Any) -> tuple[Array, Array]:
     keys = np.zeros(len(labels), complex)
     is_odd = np.zeros(len(labels), bool)
-    _scan(text, np.fromiter(map(len, labels), np.int64, len(labels)), keys, is_odd)
+    _scan(*_utf8(labels), keys, is_odd)
     return keys, np.flatnonzero(is_odd)
 
 
@@ -64,7 +82,7 @@ def _keys(values: Array, labels: Sequence[str] | Array) -> Keys:
     return Keys(numbers := values.real.copy(), (numbers,))
 
 
-def keys_of_levels(labels: Sequence[str]) -> Keys:
+def keys_of_levels(labels: list[str]) -> Keys:
     """Of labels as `read_labels` gives them."""
     values, odd = _scanned(labels)
     for at in odd:
@@ -82,26 +100,38 @@ def spelled(spellings: Array) -> list[str]:
     return [own if isinstance(own, str) else number_label(own) for own in spellings.tolist()]
 
 
-def _from_text(column: Text, batch: Batch) -> Keys:
-    values, odd = _scanned(column.labels)
+def _from_labels(labels: Any, codes: Array, batch: Batch) -> Keys:
+    """From distinct ones, in a list or as Arrow's strings."""
+    values, odd = _scanned(labels)
     missing = batch.conventions.reading.missing
+    if not (len(odd) or missing or values.imag.any()):  # whole numbers, which need no Python
+        return replace(_keys(values, ()), codes=codes)
+    column = Text(codes, labels if isinstance(labels, list) else labels.to_pylist())
     if special := (markers(missing) | _TRUTHS).intersection(column.labels):
         odd = np.union1d(odd, [column.labels.index(label) for label in special])
     if missing:
         odd = np.union1d(odd, np.flatnonzero(np.isin(values, marked_numbers(missing))))
     if not len(odd):
-        keys = _keys(values, column.labels)
-        return Keys(keys.values, keys.spellings, column.codes)
+        return replace(_keys(values, column.labels), codes=codes)
     labels = np.array(column.labels, object)
     levels = as_levels(Text(np.arange(len(odd)), labels[odd].tolist()), batch)
     levels = levels.relabelled([own.title() if own in _TRUTHS else own for own in levels.labels])
     values[odd] = np.append(keys_of_levels(levels.labels).values, np.nan)[levels.codes]
     labels[odd] = np.array([*levels.labels, ""], object)[levels.codes]
     present = np.flatnonzero(~np.isnan(values))
-    keys, codes = _keys(values[present], labels[present]).distinct()
     places = np.full(len(values) + 1, -1)
-    places[present] = codes
-    return Keys(keys.values, keys.spellings, places[column.codes])
+    keys, places[present] = _keys(values[present], labels[present]).distinct()
+    return replace(keys, codes=places[codes])
+
+
+def _from_strings(strings: Any, batch: Batch) -> Keys:
+    """Arrow's own encoding takes twice as long, once the labels outgrow the cache."""
+    import pyarrow as pa
+
+    strings = strings.cast(pa.large_string())
+    strings = strings.fill_null("") if strings.null_count else strings  # which is missing too
+    index = Index(digests(*_utf8(strings)))
+    return _from_labels(take_rows(strings, index.firsts), index.codes, batch)
 
 
 def _is_short(values: Array) -> bool:
@@ -119,10 +149,13 @@ def read_keys(batch: Batch, name: str) -> Keys:
             return Keys(values, (values,))
         index = Index(values)
         labels = list(map(str, raw[index.firsts].tolist()))
-        return _from_text(Text(index.codes.astype(np.int64), labels), batch)
+        return _from_labels(labels, index.codes, batch)
+    strings = raw.text if isinstance(raw, Unread) else raw
+    if batch.rows and is_arrow_text(strings):
+        return _from_strings(in_one_piece(strings), batch)
     column = batch.column(name, as_labels=True)
     if not isinstance(column, Numbers):
-        return _from_text(column, batch)
+        return _from_labels(column.labels, column.codes, batch)
     values = column.values.astype(np.float64, copy=False)
     # A float32's 0.1 is the level 0.1.
     is_rounded = column.values.itemsize < 8 and (np.abs(values - np.rint(values)) > 0).any()
@@ -131,4 +164,4 @@ def read_keys(batch: Batch, name: str) -> Keys:
     index = Index(values if column.low is None else values + 1j * column.low)
     levels = read_labels(batch.take(index.firsts), name)
     keys = keys_of_levels(levels.labels)
-    return Keys(keys.values, keys.spellings, levels.codes[index.codes])
+    return replace(keys, codes=levels.codes[index.codes])
