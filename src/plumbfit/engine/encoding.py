@@ -13,6 +13,7 @@ from plumbfit.design.formula.expressions import Expression
 from plumbfit.design.inputs import gaps_in
 from plumbfit.design.levels import Levels
 from plumbfit.engine.roles import (
+    OF_LEVELS,
     Roles,
     missing_in,
     read_role,
@@ -91,7 +92,12 @@ class Encoder:
         values = design.read(batch, self.with_target)
         drops = design.allows_missing or not self.with_target
         roles = {role: column for role, column in self.roles.items() if role != "where"}
-        extras = {role: read_role(role, column, batch, drops) for role, column in roles.items()}
+        extras = {
+            role: values.keys[column.name]  # an absorbed factor, which has been read
+            if role in OF_LEVELS and column.name in values.keys
+            else read_role(role, column, batch, drops)
+            for role, column in roles.items()
+        }
         gaps = {title_of(column): missing_in(extras[role]) for role, column in roles.items()}
         gaps |= gaps_in(values.derived)
         gaps |= {name: missing_cells(batch, name) for name in self.must_be_complete}

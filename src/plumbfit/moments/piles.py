@@ -17,7 +17,7 @@ Part = TypeVar("Part", bound=Sized)
 
 @dataclass
 class Pile(Generic[Part]):
-    """Parts that are summed only once they have doubled, which keeps the work linear."""
+    """Parts that are summed only once they have grown by half, which keeps the work linear."""
 
     parts: list[Part]
     add: Callable[[list[Part]], Part]
@@ -31,6 +31,6 @@ class Pile(Generic[Part]):
 def merge_piles(piles: Sequence[Pile[Part]]) -> Pile[Part]:
     pile = Pile([part for each in piles for part in each.parts], piles[0].add)
     sizes = [part.nbytes for part in pile.parts]
-    if sum(sizes) > 2 * max(sizes):
+    if sum(sizes) > 1.5 * max(sizes):
         pile.summed()
     return pile

@@ -20,6 +20,7 @@ from plumbfit.native.threads import do_all
 
 _LINKS_PER_SLAB = 2**17
 _MOST_SLABS = 16
+_CALL = 30_000  # links that take as long as Python does over one step
 _NARROW = 64  # levels
 
 
@@ -114,7 +115,8 @@ class Equations:
     def __init__(self, mass: Array, links: list[Links]) -> None:
         self.rest = links[-1].first
         self.weights = mass[0, : self.rest]
-        self.cost = sum(len(each.partners) for each in links) + 4 * self.rest  # of one product
+        # Of one product, in links.
+        self.cost = sum(len(each.partners) for each in links) + 4 * self.rest + _CALL
         self._mass = mass
         self._links = links
         self._largest = _slabs(links[-1], self.rest)

@@ -16,6 +16,7 @@ _FIRST_REVIEW = 4  # steps, after which their number doubles
 # Shares of each level's weight that are added to the diagonal, since the equations are singular.
 _SHIFT, _FACTOR_SHIFT = 1e-15, 1e-11
 _MOST_FILL = 2**26
+_SETTING_UP = 2e6  # SciPy's fixed costs, in links
 _FORMING = 10  # what a product in the matrix costs, against a link in a step
 
 
@@ -102,7 +103,7 @@ class Gradients:
         if self._matrix is None:
             cost = equations.forming_cost()
             is_large = min(cost, equations.rest**2) > max(_MOST_FILL, 8 * equations.cost)
-            if is_large or _FORMING * cost > steps_left * self._step_cost:
+            if is_large or _FORMING * cost + _SETTING_UP > steps_left * self._step_cost:
                 return False
             self._matrix = equations.formed(self._diagonal)
             self._order, self._widths = _envelope(self._matrix, np.flatnonzero(self._inverse))
