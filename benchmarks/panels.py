@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ for (job in strsplit(arguments[-1], ";")) {
   cat(format(c(seconds, found["x", 1]), digits = 17), "\\n")
 }
 """
+MOST_SWEEPS = 300  # which take several times as long as LSMR does
 THREE = "worker + year + firm"
 JOBS = {  # by name: (what follows the terms, the clusters)
     "One factor": ("worker", []),
@@ -81,17 +83,21 @@ def _fixest(table, jobs):
 
 
 def _pyfixest(table, rest, ways):
-    """Each back end that converges."""
+    """Each back end that converges in time to be the fastest."""
     vcov = {"CRV1": "+".join(ways)} if ways else "iid"
     lean = {"vcov": vcov, "copy_data": False, "store_data": False}
+    back_ends = {
+        "pyfixest": pyfixest.MapDemeaner(fixef_maxiter=MOST_SWEEPS),
+        "pyfixest, LSMR": pyfixest.LsmrDemeaner(),
+    }
     results = {}
-    for name, own in ("pyfixest", {}), ("pyfixest, LSMR", {"demeaner": pyfixest.LsmrDemeaner()}):
-        try:
-            results |= measure(
-                {name: lambda: pyfixest.feols(_formula(rest), table, **lean, **own).se()}
-            )
-        except ValueError as error:
-            print(f"<!-- {name}: {error} -->")
+    for name, demeaner in back_ends.items():
+
+        def fit():
+            return pyfixest.feols(_formula(rest), table, **lean, demeaner=demeaner).se()
+
+        with suppress(ValueError):
+            results |= measure({name: fit})
     return results
 
 

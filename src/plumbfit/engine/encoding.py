@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,7 +92,7 @@ class Encoder:
         values = design.read(batch, self.with_target)
         drops = design.allows_missing or not self.with_target
         roles = {role: column for role, column in self.roles.items() if role != "where"}
-        extras = {
+        extras: dict[str, Any] = {
             role: values.keys[column.name]  # an absorbed factor, which has been read
             if role in OF_LEVELS and column.name in values.keys
             else read_role(role, column, batch, drops)
