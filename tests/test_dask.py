@@ -131,3 +131,21 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(rng, tmp_path):
     model = pf.fit(dd.from_map(load, range(0, 2000, 100), meta=frame[:0]), "y")
     assert marker.exists()
     assert_same_model(model, pf.fit(frame, "y"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("price ~ area | district:garden + rooms + month(sold)", {"weights": "w"}),
+        ("price ~ garden | district | area ~ I(area + w)", {"cluster": ["rooms", "month(sold)"]}),
+        ("price ~ lag(area) | id", {"time": "t", "panel": "id", "cov": "HAC"}),
+    ],
+)
+def test_effects_instruments_and_lags_travel_between_processes(houses, formula, options):
+    rows = houses.assign(id=[f"unit {n % 12}" for n in range(240)], t=np.arange(240) // 12)
+    frame = dd.from_pandas(rows, npartitions=10)
+    expected = pf.fit(rows, formula, **options)
+    known = expected.predict(rows)  # which leaves its tables of levels built, to be sent too
+    assert_same_model(pf.fit(frame, formula, **options), expected, 10)
+    np.testing.assert_allclose(expected.predict(frame).compute(), known, rtol=1e-12)
+    assert digits(expected.score(frame).rmse, expected.score(rows).rmse) >= 12

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial, reduce
-from itertools import product
+from itertools import chain, product
 from operator import mul
 from typing import Any
 
@@ -74,17 +74,7 @@ class TableDesign:
         self.is_instrumented = bool(formula.instrumented)
         self._formula = formula
         exogenous, instrumented, instruments = self._resolved_terms(formula)
-        coding = self.intercept or bool(self.absorbed), blueprint.every_level
-        self._coded = code_terms(exogenous, *coding)
-        self._exogenous = sum(map(len, self._coded.values()))  # pieces
-        beyond = []
-        if instrumented:
-            self._coded |= code_terms(instrumented, *coding, given=exogenous)
-            beyond = list(code_terms(instruments, *coding, given=exogenous).values())
-        self._modelled = sum(map(len, self._coded.values()))  # the instruments' pieces come last
-        self.pieces = tuple(piece for own in (*self._coded.values(), *beyond) for piece in own)
-        for piece in self.pieces if self.absorbed else ():  # as an event study needs
-            piece.complete = frozenset(each for each in piece.complete if each.base is None)
+        self._code(exogenous, instrumented, instruments)
         self.width = len(self.pieces)
         self.offsets: Sequence[Expression] = formula.offsets
         self._absorbed_columns = {each.name: each for own in self.absorbed for each in own}
@@ -113,14 +103,27 @@ class TableDesign:
             for power, piece in enumerate(self.families[first], 1)
         }
 
+    def _code(
+        self, exogenous: list[Term], instrumented: list[Term], instruments: list[Term]
+    ) -> None:
+        """The pieces of each, in that order."""
+        coding = self.intercept or bool(self.absorbed), self.blueprint.every_level
+        self._coded = code_terms(exogenous, *coding)
+        self._exogenous = sum(map(len, self._coded.values()))
+        beyond = {}
+        if instrumented:
+            self._coded |= code_terms(instrumented, *coding, given=exogenous)
+            beyond = code_terms(instruments, *coding, given=exogenous)
+        self._modelled = sum(map(len, self._coded.values()))
+        self.pieces = tuple(chain(*self._coded.values(), *beyond.values()))
+        for piece in self.pieces if self.absorbed else ():  # a named base is an event study's
+            piece.complete = frozenset(each for each in piece.complete if each.base is None)
+
     @cached_property
     def structural(self) -> "TableDesign":
-        formula = self._formula
-        return (
-            TableDesign(self.blueprint, formula._replace(instruments=()))
-            if formula.instruments
-            else self
-        )
+        if not self._formula.instruments:
+            return self
+        return TableDesign(self.blueprint, self._formula._replace(instruments=()))
 
     def _resolved_terms(self, formula: Formula) -> Iterator[list[Term]]:
         parts = formula.terms, formula.instrumented, formula.instruments

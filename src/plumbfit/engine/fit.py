@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -27,7 +27,6 @@ from plumbfit.native.extended import Extended
 from plumbfit.notes import Note
 from plumbfit.solvers.base import Solution
 from plumbfit.solvers.effects.absorption import Absorption
-from plumbfit.solvers.instruments import WEAK
 from plumbfit.words import counted, listed, quoted
 
 
@@ -202,30 +201,6 @@ class Fit:
             text += f" There are more terms ({terms:,}) than rows ({self.scatter.rows:,})."
         return Note(text, warns=True)
 
-    def _weak_instruments(self) -> Iterator[Note]:
-        if not self.reduction or not self.reduction.projection:
-            return
-        stages = self.first_stage_by_term.items()
-        each = zip(stages, self.reduction.projection.conditional_f(), strict=True)
-        for (name, statistic), conditional in each:
-            given = ""
-            if len(stages) > 1 and conditional < WEAK and not statistic < WEAK:
-                statistic, given = conditional, ", given the other instrumented terms,"
-            if name in (self.terms.names[term] for term in self.solution.dependent):
-                continue
-            if statistic < WEAK:
-                text = (
-                    f"The instruments are weak for {quoted(name)}: its first-stage F{given} is "
-                    f"{statistic:.3g}, below {WEAK}. So its estimate is biased towards plain least "
-                    "squares, and its error is optimistic."
-                )
-                yield Note(text, warns=True)
-            elif math.isnan(statistic):
-                yield Note(
-                    f"There is no first-stage F for {quoted(name)}, so its instruments may be "
-                    "weak: the rows or clusters are too few to test them."
-                )
-
     def notes(self) -> list[Note]:
         """Those that cost nothing to find. The summary adds others."""
         counts = self.tally.counts
@@ -241,7 +216,8 @@ class Fit:
             notes.append(Note(f"{text} of an absorbed factor says nothing of the terms."))
         if self.solution.dependent:
             notes.append(self._dependence_note())
-        notes += self._weak_instruments()
+        if self.reduction and self.reduction.projection:
+            notes += self.reduction.projection.weaknesses(self.first_stage_by_term)
         notes += self.solution.notes
         if self.solution.errors:
             notes += self.solution.errors.notes

@@ -9,9 +9,9 @@ import numpy as np
 from plumbfit.design.base import Design
 from plumbfit.design.inputs import read_category
 from plumbfit.design.matching import matching_rows
-from plumbfit.engine.effects import FittedEffects
 from plumbfit.engine.encoding import Encoded
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.fitted_effects import FittedEffects
 from plumbfit.errors import InputError
 from plumbfit.moments.block import OFFSET, Block
 from plumbfit.moments.rowwise import combine

@@ -5,17 +5,21 @@ from functools import cached_property, partial
 from plumbfit.design.base import Design, TermList
 from plumbfit.engine.tally import Tally
 from plumbfit.errors import InputError
+from plumbfit.inference.errors import CLASSICAL, Errors
+from plumbfit.inference.sandwich import Covariance
+from plumbfit.inference.scores import Scores
 from plumbfit.moments.block import Block
 from plumbfit.moments.changed import ChangedRows
 from plumbfit.moments.level_sums import LevelSums
 from plumbfit.moments.passes import Rows
+from plumbfit.moments.scatter import Scatter
 from plumbfit.solvers.effects.absorption import Absorption, OnlySingletonsError, absorb
 from plumbfit.solvers.effects.levels import LevelEffects
 from plumbfit.solvers.instruments import Projection
 from plumbfit.words import counted
 
 
-def _within(effects: LevelEffects, block: Block) -> Block:
+def _less_effects(effects: LevelEffects, block: Block) -> Block:
     return effects.demeaned(effects.without_singletons(block))
 
 
@@ -66,18 +70,29 @@ class Reduction:
     def effects(self) -> LevelEffects:
         return self._absorb()[1]
 
-    def within(self, rows: Rows) -> Rows:
-        """Less their effects."""
+    def _within(self, rows: Rows) -> Rows:
         if not self.absorption:
             return rows
-        change = partial(_within, self.effects)
+        change = partial(_less_effects, self.effects)
         length = rows.length - self.absorption.singletons
         return ChangedRows(rows, change, length, len(self.observed.labels))
 
-    def projected(self, rows: Rows) -> Rows:
+    def changed(self, rows: Rows) -> Rows:
+        """So that their moments are `moments`."""
+        rows = self._within(rows)
         if not self.projection:
             return rows
         return ChangedRows(rows, self.projection.on_rows(), rows.length, self.projection.width)
+
+    def first_stage(self, covariance: Covariance | None, rows: Rows) -> tuple[float, ...]:
+        """The F of each instrumented term."""
+
+        def errors_of(stage: Scatter) -> Errors:
+            if not covariance or not stage.df_resid:
+                return CLASSICAL
+            return covariance.errors(Scores(stage, stage.optimum()), stage, self._within(rows))
+
+        return self.projection.first_stage_f(errors_of) if self.projection else ()
 
 
 def reduction_of(

@@ -2,44 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import cast
 
-from plumbfit import limits
 from plumbfit.design.base import Design, TermList
 from plumbfit.design.table import TableDesign
 from plumbfit.engine.effects import check_spellings
-from plumbfit.engine.encoding import Encoded, Encoder
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.job import Job
 from plumbfit.engine.lagging import Lagged, describe_lags
 from plumbfit.engine.learning import learned_design
 from plumbfit.engine.plan import Plan, make_plan
 from plumbfit.engine.reduction import reduction_of
-from plumbfit.engine.roles import log_weights
 from plumbfit.engine.rows import SourceRows
 from plumbfit.engine.spec import Spec
-from plumbfit.engine.tally import ALL_ROWS, RowCounts, Tally, merge_tallies
+from plumbfit.engine.tally import Tally, merge_tallies
+from plumbfit.engine.tallying import first_pass
 from plumbfit.errors import ConvergenceError
-from plumbfit.inference.errors import CLASSICAL, Errors, from_known_noise
-from plumbfit.inference.scores import Scores
-from plumbfit.moments.kernel import NotFiniteError
-from plumbfit.moments.level_sums import add_level_sums, level_sums
+from plumbfit.inference.errors import from_known_noise
 from plumbfit.moments.operator import ScatterOperator
 from plumbfit.moments.passes import Rows
-from plumbfit.moments.piles import Pile
-from plumbfit.moments.refinement import refined_moments
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.sparse_scatter import SparseScatter
-from plumbfit.moments.state import Moments, moments_by_key
 from plumbfit.native.extended import Extended
-from plumbfit.native.threads import do_all
 from plumbfit.solvers.base import Problem, Solution, unfinished
-from plumbfit.solvers.folds import deal
-from plumbfit.sources.batch import Batch
 from plumbfit.sources.spool import rereadable
-
-_NUMBERS_WITH_LEVELS = 2**24  # in one batch
 
 
 def train(job: Job, spec_by_target: Sequence[Spec] = ()) -> list[Fit]:
@@ -64,7 +50,7 @@ def _add_lags(job: Job, design: TableDesign) -> None:
 
 def _train(job: Job, plan: Plan, spec_by_target: Sequence[Spec]) -> list[Fit]:
     encoder = job.encoder()
-    tally, optimum = _first_pass(job, plan, encoder)
+    tally, optimum = first_pass(job, plan, encoder)
     rows = SourceRows(job, encoder, tally.counts)
     design = job.earlier_design or job.design
     if job.source.files:
@@ -98,18 +84,13 @@ def fit_of_tally(
     """Solve for one target. A descent that fails raises an error that holds its `Fit` so far."""
     labels = terms.labels[-1:] if matrix_free else terms.labels
     reduction = reduction_of(design, terms, tally)
-    scatter = Scatter(
-        reduction.moments if reduction else tally.merged(), labels, design.intercept, optimum
-    )
+    moments = reduction.moments if reduction else tally.merged()
+    scatter = Scatter(moments, labels, design.intercept, optimum)
     operator = SparseScatter(next(rows.blocks()), scatter) if matrix_free else scatter
     first_stage: tuple[float, ...] = ()
     if reduction:
-        rows = reduction.within(rows)
-        if reduction.projection:
-            first_stage = reduction.projection.first_stage_f(
-                partial(_first_stage_errors, spec, rows)
-            )
-        rows = reduction.projected(rows)
+        first_stage = reduction.first_stage(spec.covariance, rows)
+        rows = reduction.changed(rows)
 
     def fit_of(solution: Solution) -> Fit:
         rmse = operator.rmse(operator.rss(solution.parameters)) if matrix_free else None
@@ -121,12 +102,6 @@ def fit_of_tally(
         if error.history is not None and not matrix_free:
             error.run = fit_of(unfinished(error.history))
         raise
-
-
-def _first_stage_errors(spec: Spec, rows: Rows, stage: Scatter) -> Errors:
-    if not spec.covariance or stage.df_resid <= 0:
-        return CLASSICAL
-    return spec.covariance.errors(Scores(stage, stage.optimum()), stage, rows)
 
 
 def _solve(
@@ -142,42 +117,3 @@ def _solve(
         solution.chi2 = operator.data_rss(solution.parameters)
         solution.errors = solution.errors and from_known_noise(problem.scatter)
     return solution
-
-
-def _first_pass(job: Job, plan: Plan, encoder: Encoder) -> tuple[Tally, Extended | None]:
-    """The tally and, if finding that has found it too, the optimum."""
-    if not plan.matrix_free:
-        limits.check_terms(job.design.width + len(job.design.targets) - 1)
-    if not job.spec.cross_validates and (block := encoder.in_place(job.source)):
-        refined = refined_moments(block, job.design.intercept) if plan.may_refine else None
-        try:
-            moments, optimum = refined or (Moments.of(block, threaded=True), None)
-            return Tally({ALL_ROWS: moments}, RowCounts(block.rows)), optimum
-        except NotFiniteError:
-            pass  # batch by batch, then, to drop or report those rows
-    if plan.matrix_free:
-        [batch] = job.source.whole(encoder.wanted())
-        block, _, counts, _ = encoder.encode(batch, trusting=False)
-        return Tally({ALL_ROWS: Moments.of(block.dense_part())}, counts), None
-    work = partial(_tally_batch, encoder, job.spec)
-    # Each batch costs a merge of its levels, so few and large ones are quicker.
-    source = job.source.coarser(_NUMBERS_WITH_LEVELS) if job.design.absorbed else job.source
-    return source.fold(encoder.wanted(), work, merge_tallies), None
-
-
-def _tally_batch(encoder: Encoder, spec: Spec, batch: Batch) -> Tally:
-    return encoder.attempt(batch, partial(_tally_block, spec))
-
-
-def _tally_block(spec: Spec, encoded: Encoded, checked: bool) -> Tally:
-    block, _, counts, _ = encoded
-    counts.log_weights = log_weights(block.extras)
-    if block.factors:
-        moments, *coded = do_all(
-            [partial(Moments.of, block), *(keys.distinct for keys in block.factors)]
-        )
-        return Tally({ALL_ROWS: moments}, counts, Pile([level_sums(block, coded)], add_level_sums))
-    if not spec.cross_validates:
-        return Tally({ALL_ROWS: Moments.of(block)}, counts)
-    folds, counts.target_buckets = deal(block, spec.search_version)
-    return Tally(moments_by_key(block, folds), counts)

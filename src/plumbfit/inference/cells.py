@@ -11,7 +11,7 @@ import numpy as np
 from plumbfit.inference.scores import Scores
 from plumbfit.moments.block import Block
 from plumbfit.moments.keys import Keys, joined, padded_twins
-from plumbfit.moments.links import numbered_pairs
+from plumbfit.moments.pairing import numbered_pairs
 from plumbfit.moments.piles import Pile
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.panel import address, prefetch_ahead

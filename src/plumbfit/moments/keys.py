@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from plumbfit.moments.links import numbered_pairs
+from plumbfit.moments.pairing import numbered_pairs
 from plumbfit.native.compiled import Array
 from plumbfit.native.hashing import Index, digests
 from plumbfit.words import quoted

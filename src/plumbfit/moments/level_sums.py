@@ -17,8 +17,9 @@ from plumbfit import limits
 from plumbfit.errors import InputError
 from plumbfit.moments.block import Block, Label
 from plumbfit.moments.keys import Keys, joined
-from plumbfit.moments.links import UNIT_MASS, Entries, Links, add_masses, linked, relinked, widened
+from plumbfit.moments.links import Links, add_masses, linked, relinked, widened
 from plumbfit.moments.mixing import Recipe, shares_of
+from plumbfit.moments.pairing import UNIT_MASS, Entries
 from plumbfit.native import quads as q
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.extended import Extended

@@ -5,7 +5,7 @@ Least squares on those gives β, with the residuals y - Xβ that its errors need
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,18 @@ from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
-from plumbfit.words import counted, listed
+from plumbfit.notes import Note
+from plumbfit.words import counted, listed, quoted
 
-WEAK = 10  # a first-stage F below this; Staiger and Stock's rule of thumb
+_WEAK = 10  # a first-stage F below this; Staiger and Stock's rule of thumb
+
+
+def _weak(name: str, test: str, statistic: float) -> Note:
+    text = (
+        f"The instruments are weak for {quoted(name)}: {test} is {statistic:.3g}, below {_WEAK}. "
+        "So its estimate is biased towards plain least squares, and its error is optimistic."
+    )
+    return Note(text, warns=True)
 
 
 class Projection:
@@ -111,7 +120,7 @@ class Projection:
             statistics.append(wald_test(own, shares, np.zeros(len(shares)), "").statistic)
         return tuple(statistics)
 
-    def conditional_f(self) -> Array:
+    def _conditional_f(self) -> Array:
         """Sanderson and Windmeijer's: what each first-stage F keeps, given the other terms'."""
         second = self._second
         whitener = second.factor.whitener()
@@ -123,6 +132,21 @@ class Projection:
         with np.errstate(all="ignore"):
             statistics: Array = own / np.abs(noise) * self.first_stages[0].df_resid / (spare + 1)
         return statistics
+
+    def weaknesses(self, first_stage: Mapping[str, float]) -> Iterator[Note]:
+        each = zip(first_stage.items(), self._conditional_f(), strict=True)
+        for term, ((name, statistic), conditional) in enumerate(each, self._exogenous):
+            if term in self._plain.dependent:
+                continue
+            if statistic < _WEAK:
+                yield _weak(name, "its first-stage F", statistic)
+            elif len(first_stage) > 1 and conditional < _WEAK:
+                yield _weak(name, "its F, given the other instrumented terms,", conditional)
+            elif math.isnan(statistic):
+                yield Note(
+                    f"There is no first-stage F for {quoted(name)}, so its instruments may be "
+                    "weak: the rows or clusters are too few to test them."
+                )
 
     def wu_hausman(self) -> Outcome:
         """Whether the first stages' fits add to plain least squares."""

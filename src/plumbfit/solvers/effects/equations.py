@@ -53,7 +53,7 @@ def _weighted(pair: q.Pair, high: float, low: float) -> q.Pair:
 
 @kernel
 def _explain(
-    links: Links, weights: Array, sums: Array, effects: Array, is_zero: bool, out: Array
+    links: Links, weights: Array, sums: Array, effects: Array, is_rough: bool, out: Array
 ) -> None:
     """Add these links' share of G·effects, in double-double. It sets the largest factor's.
 
@@ -67,7 +67,7 @@ def _explain(
         level = first + i
         start, stop = np.uint64(starts[i]), np.uint64(starts[i + 1])
         total = q.splat(0.0), q.splat(0.0)
-        for k in range(start, start if is_zero else stop):
+        for k in range(start, start if is_rough else stop):
             other = q.load_pair(source + PAIR * partners[k])
             total = q.add(total, _weighted(other, highs[k], lows[k] if has_lows else 0.0))
         if level < len(out):
@@ -79,7 +79,7 @@ def _explain(
         own = q.load_pair(source + PAIR * level)
         for k in range(start, stop):
             at = to + PAIR * partners[k]
-            if is_zero:
+            if is_rough:
                 q.store(at, q.times_plus(q.splat(highs[k]), own[0], q.load(at)))
             else:
                 q.add_to(at, _weighted(own, highs[k], lows[k] if has_lows else 0.0))
@@ -140,14 +140,14 @@ class Equations:
         product: Array = self._each(self._slabs, _apply, outs, self._mass[0], values).sum(axis=0)
         return product
 
-    def residual(self, sums: Array, effects: Array, is_first: bool) -> Extended:
+    def residual(self, sums: Array, effects: Array, is_rough: bool) -> Extended:
         """S - G·A for one quad of the rest, once the largest factor's effects are set to suit.
 
-        The first, for which the rest's effects are zero, has only the digits of a float64.
+        A rough one is for when the rest's effects are zero, and has the digits of a float64.
         """
         own = effects[: self.rest]
         outs = q.new_pairs(len(self._slabs), self.rest)
-        self._each(self._slabs, _explain, outs, self._mass, sums, effects, is_first)
+        self._each(self._slabs, _explain, outs, self._mass, sums, effects, is_rough)
         weights = Extended(widened(self._mass[:, : self.rest], 3)[:2, :, None])
         residual = extended(sums[: self.rest]) - extended(own) * weights
         return residual - extended(q.total(outs))
@@ -169,7 +169,7 @@ class Equations:
         for at in range(0, self.rest, q.WIDTH):
             units = q.new_pairs(len(no_sums))
             units[: self.rest, 0] = np.eye(self.rest, q.WIDTH, -at)
-            matrix[:, at : at + q.WIDTH] = -self.residual(no_sums, units, is_first=False)
+            matrix[:, at : at + q.WIDTH] = -self.residual(no_sums, units, is_rough=False)
         return matrix[:, : self.rest]
 
     def inequality(self) -> float:

@@ -76,6 +76,19 @@ def _allowed(tolerance: float, squares: Array, floor: Array, explained: Array) -
     return allowed
 
 
+def _evaluated(
+    equations: Equations, sums: Array, effects: Array, is_rough: bool
+) -> tuple[Array, Extended]:
+    """(R, SᵀA + AᵀR). It sets the largest factor's effects."""
+    residuals = q.new_pairs(len(sums), equations.rest)
+    for quad, residual in enumerate(residuals):
+        extended(residual)[:] = equations.residual(sums[quad], effects[quad], is_rough)
+    explained = upper_products(sums, effects)
+    if equations.rest and not is_rough:
+        explained += upper_products(effects[:, : equations.rest], residuals)
+    return residuals, explained
+
+
 def solved(equations: Equations, sums: Array, products: Extended) -> tuple[Array, Extended]:
     """(the effects on each column, what they leave of the columns' `products`).
 
@@ -96,15 +109,8 @@ def solved(equations: Equations, sums: Array, products: Extended) -> tuple[Array
 
     floors = np.maximum(_FLOOR * by_quad(products), 1e-300)
     for number in range(_MOST_ROUNDS):
-        is_rough = not number and equations.rest
-        residuals = q.new_pairs(len(sums), equations.rest)
-        for quad, residual in enumerate(residuals):
-            extended(residual)[:] = equations.residual(
-                sums[quad], effects[quad], is_first=not number
-            )
-        explained = upper_products(sums, effects)
-        if own.any():
-            explained += upper_products(own, residuals)
+        is_rough = not number and equations.rest > 0
+        residuals, explained = _evaluated(equations, sums, effects, is_rough)
         within = products - symmetric(explained, size)
         tolerance = strictness * _tolerance(within) if equations.rest else TOLERANCE
         has_converged = not is_rough
