@@ -285,3 +285,17 @@ def test_predict_ends_quietly_when_its_reader_leaves(folder, houses):
 def test_warnings_go_to_standard_error_when_the_table_is_piped(folder, houses):
     houses.assign(area=houses.area.mask(houses.index < 2)).to_csv("h.csv", index=False)
     assert "warning: Left out 2 rows" in plumbfit("fit", "h.csv", FORMULA).stderr
+
+
+def test_ctrl_c_does_not_wait_for_large_algebra(folder):
+    code = """
+import os, signal, time
+from plumbfit.cli import main
+from plumbfit.native import threads
+from plumbfit.inference.errors import Errors
+threads._LARGE_MATRIX = 0
+Errors.variances = lambda *_: (os.kill(os.getpid(), signal.SIGINT), time.sleep(1000))
+main()
+"""
+    run = python("-c", code, "fit", "h.csv", "price", timeout=100)
+    assert (run.returncode, "Traceback" in run.stderr) == (130, False)

@@ -5,8 +5,9 @@ import io
 import os
 import signal
 import sys
+import threading
 import warnings
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import typer
 
@@ -14,6 +15,7 @@ from plumbfit import __version__
 from plumbfit.cli import compare, demo, diagnose, fit, predict, show
 from plumbfit.cli.command import ReaderLeftError, StrictCommand
 from plumbfit.errors import PlumbfitError
+from plumbfit.native.threads import ALGEBRA_THREAD
 from plumbfit.words import printable
 
 app = typer.Typer(
@@ -78,6 +80,10 @@ def main() -> None:
         finally:
             gc.freeze()
             sys.stdout.flush()
+    except SystemExit as stop:  # as after a signal, with the scratch files gone
+        if any(thread.name == ALGEBRA_THREAD for thread in threading.enumerate()):
+            os._exit(cast(int, stop.code or 0))
+        raise
     except PlumbfitError as error:
         _fail(error)
     except MemoryError:

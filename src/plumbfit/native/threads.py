@@ -17,6 +17,7 @@ from plumbfit.native.quota import cpu_quota
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+ALGEBRA_THREAD = "plumbfit algebra"
 _LARGE_MATRIX = 1000
 
 
@@ -79,7 +80,8 @@ def share_out(work: Callable[[int], object], count: int) -> None:
 def interruptibly(size: int, work: Callable[..., Result], *arguments: Any) -> Result:
     """For dense algebra on matrices of that size, during which Python could not answer Ctrl-C.
 
-    If it is large, another thread does it. After Ctrl-C, that finishes it for nothing.
+    If it is large, another thread does it. After Ctrl-C, that finishes it for nothing, and Python
+    waits for it on the way out, since unloading OpenBLAS in mid-call hangs.
     """
     if size < _LARGE_MATRIX:
         return work(*arguments)
@@ -91,7 +93,7 @@ def interruptibly(size: int, work: Callable[..., Result], *arguments: Any) -> Re
         except Exception as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=run, name="plumbfit", daemon=True).start()
+    threading.Thread(target=run, name=ALGEBRA_THREAD).start()
     return outcome.result()
 
 
