@@ -1,14 +1,12 @@
-"""A fit's absorbed effects: their names, their table and their notes."""
+"""A fit's absorbed effects: their levels' names, and their table."""
 
 from __future__ import annotations
-
-from collections.abc import Iterator
 
 import numpy as np
 
 from plumbfit import limits
 from plumbfit.design.base import Design
-from plumbfit.design.formula.expressions import Crossing
+from plumbfit.design.formula.expressions import factor_name
 from plumbfit.design.levels import Levels
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
@@ -18,11 +16,7 @@ from plumbfit.native.compiled import Array
 from plumbfit.solvers.effects.comparable import normalised
 from plumbfit.sources.cells.keys import spelled
 from plumbfit.sources.cells.numerals import PLAIN
-from plumbfit.words import listed, quoted
-
-
-def factor_name(factor: Crossing) -> str:
-    return ":".join(each.name for each in factor)
+from plumbfit.words import quoted
 
 
 def level_names(keys: Keys) -> list[str]:
@@ -74,20 +68,3 @@ def effect_columns(fit: Fit) -> dict[str, Array]:
         "level": np.array([name for own in names for name in own], object),
         "estimate": np.concatenate(normalised(effects, values, orders)),
     }
-
-
-def describe_groups(fit: Fit) -> Iterator[str]:
-    """Of factors that do not connect all their levels."""
-    absorbed = fit.scatter.moments.absorbed
-    names = list(map(factor_name, fit.design.absorbed))
-    for pair in absorbed.references(range(len(names))):
-        groups = absorbed.groups[pair[0]][pair[1]]
-        small, large = sorted(pair, key=absorbed.levels.__getitem__)
-        if groups > 1 and groups == absorbed.levels[small]:
-            finer, coarser = quoted(names[large]), quoted(names[small])
-            yield f"The effects of {finer} already hold those of {coarser}."
-        elif groups > 1:
-            yield (
-                f"The levels of {listed(names[at] for at in sorted(pair))} fall into {groups:,} "
-                "disconnected groups. Effects can be compared only within a group."
-            )

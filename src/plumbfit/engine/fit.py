@@ -1,10 +1,13 @@
 """The outcome of a fit, in the data's units: all that a model holds and its file stores."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +15,6 @@ from plumbfit import limits
 from plumbfit.design.base import Design, TermList
 from plumbfit.design.nesting import recipes
 from plumbfit.design.table import TableDesign
-from plumbfit.engine.reduction import Reduction
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import Tally
 from plumbfit.errors import warn
@@ -26,8 +28,11 @@ from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.notes import Note
 from plumbfit.solvers.base import Solution
-from plumbfit.solvers.effects.absorption import Absorption
 from plumbfit.words import counted, listed, quoted
+
+if TYPE_CHECKING:  # most fits never load these
+    from plumbfit.engine.reduction import Reduction
+    from plumbfit.solvers.effects.absorption import Absorption
 
 
 @dataclass(eq=False)

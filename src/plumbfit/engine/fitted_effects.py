@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from plumbfit.engine.effects import factor_name, level_names
+from plumbfit.design.formula.expressions import factor_name
+from plumbfit.engine.effects import level_names
 from plumbfit.engine.fit import Fit
 from plumbfit.moments.block import Block
 from plumbfit.moments.span import Span
@@ -30,6 +31,10 @@ class FittedEffects:
     def on_rows(self, block: Block) -> Array:
         total: Array = self._values[self.levels.levels_of(block)].sum(axis=0)
         return total
+
+    def are_singletons(self, block: Block) -> Array:
+        are_singletons: Array = (self.levels.levels_of(block) == SINGLETON).any(axis=0)
+        return are_singletons
 
     def outside(self, block: Block) -> Array:
         levels = self.levels.levels_of(block)

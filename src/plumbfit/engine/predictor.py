@@ -11,7 +11,6 @@ from plumbfit.design.inputs import read_category
 from plumbfit.design.matching import matching_rows
 from plumbfit.engine.encoding import Encoded
 from plumbfit.engine.fit import Fit
-from plumbfit.engine.fitted_effects import FittedEffects
 from plumbfit.errors import InputError
 from plumbfit.moments.block import OFFSET, Block
 from plumbfit.moments.rowwise import combine
@@ -67,6 +66,8 @@ class Predictor:
         self._level = float(level.high)
         self.effects = None
         if fit.design.absorbed:
+            from plumbfit.engine.fitted_effects import FittedEffects
+
             self.span = self.effects = FittedEffects(fit, self.span)
             self._origin = self.effects.origin[:-1]
             self._level = self.effects.origin[-1]

@@ -93,10 +93,3 @@ class Reduction:
             return covariance.errors(Scores(stage, stage.optimum()), stage, self._within(rows))
 
         return self.projection.first_stage_f(errors_of) if self.projection else ()
-
-
-def reduction_of(
-    design: Design, terms: TermList, tally: Tally, absorption: Absorption | None = None
-) -> Reduction | None:
-    is_needed = design.absorbed or design.is_instrumented
-    return Reduction(design, terms, tally, absorption) if is_needed else None

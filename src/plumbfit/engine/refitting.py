@@ -10,9 +10,7 @@ from plumbfit.engine.tally import Tally
 from plumbfit.engine.training import fit_of_tally
 from plumbfit.errors import InputError
 from plumbfit.inference.selection import CRITERIA, MOST_EXHAUSTIVE, best_subset
-from plumbfit.moments.level_sums import add_level_sums
 from plumbfit.moments.mixing import mixed
-from plumbfit.moments.piles import Pile
 from plumbfit.notes import Note
 from plumbfit.words import listed
 
@@ -59,7 +57,7 @@ def refit(fit: Fit, formula: str, cov: str | None, notes: tuple[Note, ...] = ())
         replace(counts, levels=levels, notes=counts.notes + notes),
     )
     if fit.reduction and fit.design.absorbed:
-        tally.level_sums = Pile([fit.reduction.level_sums.mixed(columns)], add_level_sums)
+        tally.level_sums = fit.reduction.level_sums.mixed(columns).piled()
     return fit_of_tally(fit.spec, small, small.terms(levels), tally, _NoRows())
 
 

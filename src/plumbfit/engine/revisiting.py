@@ -21,7 +21,6 @@ from plumbfit.moments.block import OFFSET, TARGET
 from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
-from plumbfit.solvers.effects.levels import SINGLETON
 from plumbfit.sources.batch import Batch, Source
 from plumbfit.sources.names import loose
 from plumbfit.words import counted, quoted
@@ -116,7 +115,7 @@ class Examiner:
         if not effects or not effects.levels.has_singletons:
             return encoded
         block, kept, counts, values = encoded
-        rows = np.flatnonzero((effects.levels.levels_of(block) != SINGLETON).all(axis=0))
+        rows = np.flatnonzero(~effects.are_singletons(block))
         counts.kept = len(rows)
         return Encoded(
             block.take(rows), rows if kept is None else kept[rows], counts, values.take(rows)

@@ -1,18 +1,24 @@
 """What a pass learns of the rows. Threads, batches, partitions and updates all merge tallies."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from plumbfit.design.levels import Levels, merge_levels
 from plumbfit.errors import InputError
-from plumbfit.moments.level_sums import LevelSums
 from plumbfit.moments.piles import Pile, merge_piles
 from plumbfit.moments.state import Moments, merge, merge_by_key
 from plumbfit.notes import Note
 from plumbfit.solvers.folds import Folds
 from plumbfit.words import counted, quoted
+
+if TYPE_CHECKING:  # most fits never load these
+    from plumbfit.moments.level_sums import LevelSums
+
 
 ALL_ROWS = 0  # the only key of a tally that is not split
 _MOST_NOTES = 20

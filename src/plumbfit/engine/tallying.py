@@ -10,8 +10,6 @@ from plumbfit.engine.roles import log_weights
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import ALL_ROWS, RowCounts, Tally, merge_tallies
 from plumbfit.moments.kernel import NotFiniteError
-from plumbfit.moments.level_sums import add_level_sums, level_sums
-from plumbfit.moments.piles import Pile
 from plumbfit.moments.refinement import refined_moments
 from plumbfit.moments.state import Moments, moments_by_key
 from plumbfit.native.extended import Extended
@@ -51,9 +49,11 @@ def _tally_block(spec: Spec, encoded: Encoded, checked: bool) -> Tally:
     block, _, counts, _ = encoded
     counts.log_weights = log_weights(block.extras)
     if block.factors:
+        from plumbfit.moments.level_sums import level_sums
+
         numbering = (keys.distinct for keys in block.factors)
         moments, *coded = do_all([partial(Moments.of, block), *numbering])
-        return Tally({ALL_ROWS: moments}, counts, Pile([level_sums(block, coded)], add_level_sums))
+        return Tally({ALL_ROWS: moments}, counts, level_sums(block, coded).piled())
     if not spec.cross_validates:
         return Tally({ALL_ROWS: Moments.of(block)}, counts)
     folds, counts.target_buckets = deal(block, spec.search_version)

@@ -6,13 +6,11 @@ from typing import cast
 
 from plumbfit.design.base import Design, TermList
 from plumbfit.design.table import TableDesign
-from plumbfit.engine.effects import check_spellings
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.job import Job
 from plumbfit.engine.lagging import Lagged, describe_lags
 from plumbfit.engine.learning import learned_design
 from plumbfit.engine.plan import Plan, make_plan
-from plumbfit.engine.reduction import reduction_of
 from plumbfit.engine.rows import SourceRows
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import Tally, merge_tallies
@@ -63,6 +61,8 @@ def _train(job: Job, plan: Plan, spec_by_target: Sequence[Spec]) -> list[Fit]:
     tally.counts.check_has_rows(job.source.name, remedy)
     design.check_levels(tally.counts.levels)
     if tally.level_sums:
+        from plumbfit.engine.effects import check_spellings
+
         check_spellings(design, tally.level_sums.summed())
     fits = []
     for number, target in enumerate(design.targets):
@@ -83,7 +83,11 @@ def fit_of_tally(
 ) -> Fit:
     """Solve for one target. A descent that fails raises an error that holds its `Fit` so far."""
     labels = terms.labels[-1:] if matrix_free else terms.labels
-    reduction = reduction_of(design, terms, tally)
+    reduction = None
+    if design.absorbed or design.is_instrumented:
+        from plumbfit.engine.reduction import Reduction
+
+        reduction = Reduction(design, terms, tally)
     moments = reduction.moments if reduction else tally.merged()
     scatter = Scatter(moments, labels, design.intercept, optimum)
     operator = SparseScatter(next(rows.blocks()), scatter) if matrix_free else scatter

@@ -9,7 +9,6 @@ import numpy as np
 
 from plumbfit.design.nesting import as_table_design
 from plumbfit.design.restrictions import in_any_order, independent, parse_restrictions, squeezed
-from plumbfit.engine.effects import describe_groups, effect_columns
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError, warn
 from plumbfit.inference import anova
@@ -17,6 +16,7 @@ from plumbfit.inference.statistics import f_p_value
 from plumbfit.inference.wald import WaldTest, wald_test
 from plumbfit.moments.scatter import Scatter
 from plumbfit.native.compiled import Array
+from plumbfit.report.notices import describe_groups
 from plumbfit.report.table import Table
 from plumbfit.words import listed, printable, quoted
 
@@ -34,6 +34,8 @@ def tidy(fit: Fit, level: float) -> Table:
 
 
 def effects_table(fit: Fit) -> Table:
+    from plumbfit.engine.effects import effect_columns
+
     if not fit.design.absorbed:
         raise InputError("This model absorbs no effects. A formula such as y ~ x | firm does.")
     notes = list(describe_groups(fit))

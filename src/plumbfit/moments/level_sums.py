@@ -20,6 +20,7 @@ from plumbfit.moments.keys import Keys, joined
 from plumbfit.moments.links import Links, add_masses, linked, relinked, widened
 from plumbfit.moments.mixing import Recipe, shares_of
 from plumbfit.moments.pairing import UNIT_MASS, Entries
+from plumbfit.moments.piles import Pile
 from plumbfit.native import quads as q
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.extended import Extended
@@ -63,6 +64,9 @@ class LevelSums:
     @property
     def weights(self) -> Extended:
         return Extended(widened(self.mass, 3)[:2])
+
+    def piled(self) -> Pile[LevelSums]:
+        return Pile([self], add_level_sums)
 
     def mixed(self, recipes: Mapping[Label, Recipe]) -> LevelSums:
         """For new columns that are sums of multiples of these."""

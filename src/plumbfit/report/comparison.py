@@ -3,8 +3,8 @@
 import math
 from collections.abc import Collection, Mapping
 
+from plumbfit.design.formula.expressions import factor_name
 from plumbfit.design.restrictions import in_any_order
-from plumbfit.engine.effects import factor_name
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.spec import array_column
 from plumbfit.errors import InputError

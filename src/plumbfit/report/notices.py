@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from plumbfit.design.formula.expressions import factor_name
 from plumbfit.design.formula.tokens import ticked
-from plumbfit.engine.effects import describe_groups
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.lagging import describe_lags
 from plumbfit.inference.errors import Errors
@@ -50,6 +50,23 @@ def _remarks(fit: Fit) -> Iterator[str]:
         yield from _limits_of_inference(fit, errors)
     if not fit.spec.method.is_least_squares and fit.design.computed:
         yield "x_sd and y_sd are the noise of the terms as written, after any function."
+
+
+def describe_groups(fit: Fit) -> Iterator[str]:
+    """Of factors that do not connect all their levels."""
+    absorbed = fit.scatter.moments.absorbed
+    names = list(map(factor_name, fit.design.absorbed))
+    for pair in absorbed.references(range(len(names))):
+        groups = absorbed.groups[pair[0]][pair[1]]
+        small, large = sorted(pair, key=absorbed.levels.__getitem__)
+        if groups > 1 and groups == absorbed.levels[small]:
+            finer, coarser = quoted(names[large]), quoted(names[small])
+            yield f"The effects of {finer} already hold those of {coarser}."
+        elif groups > 1:
+            yield (
+                f"The levels of {listed(names[at] for at in sorted(pair))} fall into {groups:,} "
+                "disconnected groups. Effects can be compared only within a group."
+            )
 
 
 def _collinearity(fit: Fit) -> Iterator[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plumbfit.engine.effects import factor_name
+from plumbfit.design.formula.expressions import factor_name
 from plumbfit.engine.fit import Fit
 from plumbfit.report.notices import notices
 from plumbfit.solvers.folds import FOLDS

@@ -14,14 +14,12 @@ from plumbfit.design.formula.splines import knot_shares
 from plumbfit.design.matrix import MatrixBlueprint, MatrixDesign
 from plumbfit.design.table import TableDesign
 from plumbfit.engine.fit import Fit
-from plumbfit.engine.reduction import reduction_of
+from plumbfit.engine.reduction import Reduction
 from plumbfit.engine.spec import SEARCH_VERSION, Spec
 from plumbfit.engine.tally import ALL_ROWS, RowCounts, Tally
 from plumbfit.keywords import keywords_of
 from plumbfit.moments.absorbed import Absorbed
 from plumbfit.moments.block import TARGET
-from plumbfit.moments.level_sums import add_level_sums
-from plumbfit.moments.piles import Pile
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.span import Relations
 from plumbfit.native.compiled import Array
@@ -215,7 +213,7 @@ def _tally(stored: _StoredFit, spec: Spec, design: Design) -> Tally:
     if stored.level_sums:
         widths = [list(map(len, own)) for own in (stored.level_sums.factors, design.absorbed)]
         require(widths[0] == widths[1], "its levels do not fit its design")
-        tally.level_sums = Pile([level_sums_from(stored.level_sums)], add_level_sums)
+        tally.level_sums = level_sums_from(stored.level_sums).piled()
     return tally
 
 
@@ -277,7 +275,8 @@ def from_record(record: Record) -> Fit:
         len(stored.first_stage) == terms.instrumented, "its first stage does not fit its design"
     )
     absorption = _absorption(stored.absorption, len(design.absorbed)) if stored.absorption else None
-    reduction = reduction_of(design, terms, tally, absorption)
+    is_reduced = design.absorbed or design.is_instrumented
+    reduction = Reduction(design, terms, tally, absorption) if is_reduced else None
     scatter = Scatter(reduction.moments if reduction else moments, labels, design.intercept)
     _check_solution(stored.solution, len(terms.names), scatter)
     require(stored.screen is None or stored.screen.shape == (len(labels),), "an array is misshapen")

@@ -209,3 +209,7 @@ class Category(NamedTuple):
 Factor = Expression | Category
 Term = tuple[Factor, ...]
 Crossing = tuple[Category, ...]  # an absorbed factor
+
+
+def factor_name(factor: Crossing) -> str:
+    return ":".join(each.name for each in factor)
