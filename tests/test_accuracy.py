@@ -7,7 +7,7 @@ import pytest
 from truth import assert_same_model, conditioned, digits, errors, exact_fit, fractions, parameters
 
 import plumbfit as pf
-from plumbfit.engine import training
+from plumbfit.engine import tallying
 from plumbfit.moments import refinement
 
 
@@ -180,7 +180,7 @@ def refinements(monkeypatch):
         taken.append(refined is not None)
         return refined
 
-    monkeypatch.setattr(training, "refined_moments", spy)
+    monkeypatch.setattr(tallying, "refined_moments", spy)
     return taken
 
 

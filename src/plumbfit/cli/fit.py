@@ -33,7 +33,12 @@ _ARGUMENTS = Argument(
 def fit(
     arguments: Annotated[list[str], _ARGUMENTS],
     as_json: common.AsJson = False,
-    save: Annotated[str | None, text_option("MODEL", "Write the model to this JSON file.")] = None,
+    save: Annotated[
+        str | None,
+        text_option(
+            "MODEL", "Write the model to this JSON file. It holds any absorbed levels' sums."
+        ),
+    ] = None,
     plot: common.Plot = None,
     report: Annotated[
         str | None, text_option("FILE.html", "Write a page with the table and pictures.")
