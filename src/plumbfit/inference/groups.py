@@ -14,6 +14,7 @@ from plumbfit.moments.factor import Factor, eliminate
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments
 from plumbfit.native.compiled import Array
+from plumbfit.native.extended import mirrored
 
 
 class Group(NamedTuple):
@@ -73,10 +74,9 @@ class Grouped:
         """What those groups leave of the `others`, which alone can be used in the result."""
         factor = self.sequential(order, others).factor
         terms = factor.terms
-        upper = np.triu(factor.table[:, terms:, terms:])
         rest = copy.copy(self)
         rest.spent += factor.rank
-        rest.matrix = upper + np.triu(upper, 1).transpose(0, 2, 1)
+        rest.matrix = mirrored(factor.table[:, terms:, terms:])
         noise = self.noise[[*self.columns(order), *self.columns(others), -1]]
         rest.noise = noise[terms:] + np.abs(factor.table[0, terms:, :terms]) @ noise[:terms]
         rest.groups = list(self.groups)

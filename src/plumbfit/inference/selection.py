@@ -8,6 +8,7 @@ import numpy as np
 
 from plumbfit.errors import FitError
 from plumbfit.inference.groups import Grouped, Sequential
+from plumbfit.native.extended import mirrored
 
 CRITERIA = "aic", "bic"
 MOST_EXHAUSTIVE = 20
@@ -99,7 +100,7 @@ class _Search:
         gains = {}
         for at in absent:
             own = slice(start, start := start + len(grouped.groups[at].columns))
-            block = np.triu(table[own, own]) + np.triu(table[own, own], 1).T
+            block = mirrored(table[own, own])
             gain = table[own, -1] @ np.linalg.lstsq(block, table[own, -1])[0]
             gains[at] = gain / max(len(block), 1)
         return sorted(absent, key=lambda at: -gains[at])

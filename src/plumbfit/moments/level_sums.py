@@ -17,7 +17,7 @@ from plumbfit import limits
 from plumbfit.errors import InputError
 from plumbfit.moments.block import Block, Label
 from plumbfit.moments.keys import Keys, joined
-from plumbfit.moments.links import Links, add_masses, linked, relinked, widened
+from plumbfit.moments.links import Links, add_masses, linked, relinked, weights_of, widened
 from plumbfit.moments.mixing import Recipe, shares_of
 from plumbfit.moments.pairing import UNIT_MASS, Entries
 from plumbfit.moments.piles import Pile
@@ -63,7 +63,7 @@ class LevelSums:
 
     @property
     def weights(self) -> Extended:
-        return Extended(widened(self.mass, 3)[:2])
+        return weights_of(self.mass)
 
     def piled(self) -> Pile[LevelSums]:
         return Pile([self], add_level_sums)

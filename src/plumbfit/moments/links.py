@@ -13,6 +13,7 @@ import numpy as np
 
 from plumbfit.moments.pairing import Entries, count_owners, place_by_owner
 from plumbfit.native.compiled import Array, helper, kernel
+from plumbfit.native.extended import Extended
 from plumbfit.native.pairs import add
 from plumbfit.native.panel import address, prefetch_ahead
 
@@ -32,6 +33,10 @@ class Links(NamedTuple):
 
 def widened(mass: Array, height: int) -> Array:
     return mass if len(mass) == height else np.array([mass[0], 0 * mass[0], mass[0]])
+
+
+def weights_of(mass: Array) -> Extended:
+    return Extended(widened(mass, 3)[:2])
 
 
 @helper

@@ -46,6 +46,12 @@ def _writable(parts: Array) -> Array:
     return parts if flags.c_contiguous and flags.writeable else parts.copy()
 
 
+def mirrored(upper: Array) -> Array:
+    """The symmetric matrix with this upper triangle, or one for each part."""
+    whole: Array = np.triu(upper) + np.triu(upper, 1).swapaxes(-1, -2)
+    return whole
+
+
 class Extended:
     """An array whose entries carry about 32 digits. `parts` stacks the highs on the lows."""
 

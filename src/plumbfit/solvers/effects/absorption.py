@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plumbfit.moments.level_sums import LevelSums
-from plumbfit.moments.links import widened
+from plumbfit.moments.links import weights_of
 from plumbfit.moments.state import Moments
 from plumbfit.moments.within import in_frame, products_of, with_products, within_moments
 from plumbfit.native import quads as q
@@ -33,7 +33,7 @@ class Absorption:
 
 def _less(moments: Moments, singletons: Singletons) -> Moments:
     size = len(moments.labels)
-    weights = Extended(widened(singletons.mass, 3)[:2])
+    weights = weights_of(singletons.mass)
     sums = q.from_pairs(singletons.sums, size)
     products = upper_products(singletons.sums, q.to_pairs(sums / weights[:, None]))
     ones = np.ones(weights.shape)

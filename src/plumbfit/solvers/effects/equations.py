@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from plumbfit.moments.links import Links, widened
+from plumbfit.moments.links import Links, weights_of
 from plumbfit.native import quads as q
 from plumbfit.native.compiled import Array, helper, kernel
 from plumbfit.native.extended import Extended
@@ -148,7 +148,7 @@ class Equations:
         own = effects[: self.rest]
         outs = q.new_pairs(len(self._slabs), self.rest)
         self._each(self._slabs, _explain, outs, self._mass, sums, effects, is_rough)
-        weights = Extended(widened(self._mass[:, : self.rest], 3)[:2, :, None])
+        weights = weights_of(self._mass[:, : self.rest, None])
         residual = extended(sums[: self.rest]) - extended(own) * weights
         return residual - extended(q.total(outs))
 
@@ -158,7 +158,7 @@ class Equations:
         out = q.new_pairs(1, len(effects))
         for links in self._links:
             _explain(links, self._mass, own, own, False, out[0])
-        weights = Extended(widened(self._mass, 3)[:2, :, None])
+        weights = weights_of(self._mass[:, :, None])
         extended(out[0])[:] = extended(out[0]) + extended(own) * weights
         return out
 

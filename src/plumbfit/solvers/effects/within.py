@@ -13,7 +13,7 @@ from plumbfit.moments.factor import Factor
 from plumbfit.native import quads as q
 from plumbfit.native import vectors as v
 from plumbfit.native.compiled import Array, kernel
-from plumbfit.native.extended import Extended
+from plumbfit.native.extended import Extended, mirrored
 from plumbfit.native.panel import address
 from plumbfit.native.quads import PAIR, QUAD, WIDTH
 from plumbfit.native.threads import do_all
@@ -57,8 +57,7 @@ def upper_products(left: Array, right: Array) -> Extended:
 
 
 def symmetric(upper: Extended, size: int) -> Extended:
-    parts = np.triu(upper.parts[:, :size, :size])
-    return Extended(parts + np.triu(parts, 1).transpose(0, 2, 1))
+    return Extended(mirrored(upper.parts[:, :size, :size]))
 
 
 def _tolerance(within: Extended) -> float:
