@@ -188,6 +188,19 @@ def test_levels_that_the_fit_lacks_are_not_predicted(table):
         assert np.isnan(model.interval(table[5:8])).all()
 
 
+@pytest.mark.parametrize(("formula", "cov"), [(TWO, "HC1"), ("y ~ x + z | unit", "HC3")])
+def test_the_errors_that_check_advises_can_be_had(table, rng, formula, cov):
+    table["y"] += 50 * np.exp(table["x"] / table["x"].std()) * rng.normal(size=len(table))
+    assert f'cov="{cov}"' in str(pf.fit(table, formula).check(table))
+    assert np.isfinite(pf.fit(table, formula, cov=cov).stderr).all()
+
+
+def test_residuals_without_leverage_are_not_called_standardized(table):
+    for formula, is_standardized in (TWO, False), ("y ~ x | unit", True):
+        axes = pf.fit(table, formula).plot(table, kind="qq")
+        assert ("standardized" in axes.get_ylabel()) == is_standardized
+
+
 @pytest.mark.parametrize("options", [{}, {"weights": "w"}])
 def test_residuals_and_with_one_factor_leverage(table, options):
     for formula, factors in (TWO, ["unit", "firm"]), ("y ~ x + g | unit", ["unit"]):

@@ -26,9 +26,10 @@ def _remedy(test: str, fit: Fit) -> str:
     if test == "heteroskedasticity":
         if spec.covariance:
             return f"The noise is unequal, which {spec.covariance.name} errors allow for."
+        cov = "HC3" if fit.has_leverage else "HC1"
         if spec.sd is not None:
-            return 'The noise does not follow sd, so use weights= with cov="HC3" instead.'
-        return 'The noise is unequal, so use cov="HC3" (--cov HC3) for the standard errors.'
+            return f'The noise does not follow sd, so use weights= with cov="{cov}" instead.'
+        return f'The noise is unequal, so use cov="{cov}" (--cov {cov}) for the standard errors.'
     if test == "autocorrelation":
         if spec.cluster is not None:
             return "Neighbouring rows share noise, which these errors allow for within a cluster."

@@ -18,9 +18,7 @@ def _predicted(fit: Fit) -> str:
 
 
 def _scaled(fit: Fit) -> str:
-    return (
-        "standardized residual" if fit.statistics.has_likelihood else "residual / root mean square"
-    )
+    return "standardized residual" if fit.has_leverage else "residual / root mean square"
 
 
 def draw_residuals(fit: Fit, views: Views, ax: Any, label: str | None = None) -> Any:
