@@ -116,9 +116,9 @@ from plumbfit.cli import main
 from plumbfit.engine import training
 train = training.train
 def train_and_swap(job):
-    fits = train(job)
+    fit = train(job)
     os.replace(shutil.copy2("h.csv", "other"), "h.csv")
-    return fits
+    return fit
 training.train = train_and_swap
 main()
 """

@@ -12,7 +12,7 @@ from truth import digits
 import plumbfit.sklearn as ours
 
 X, Y = load_diabetes(return_X_y=True)
-MOMENT_BASED = [name for name in ours.__all__ if name != "SGDRegressor"]
+MOMENT_BASED = [name for name in ours.__all__ if name != "SGDRegressor" and "CV" not in name]
 STOCHASTIC = {
     f"check_sample_weight_equivalence_on_{kind}_data": "the steps are random"
     for kind in ("dense", "sparse")

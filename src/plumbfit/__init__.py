@@ -14,7 +14,9 @@ from plumbfit.errors import (
 
 if TYPE_CHECKING:
     from plumbfit.fitting import fit
-    from plumbfit.model.model import Model, load
+    from plumbfit.model.loading import load, merge
+    from plumbfit.model.model import Model
+    from plumbfit.model.models import Models
     from plumbfit.model.several import anova, compare
     from plumbfit.report.table import Table
     from plumbfit.solvers.descent.batch import GradientDescent
@@ -36,6 +38,7 @@ __all__ = [
     "InputError",
     "Lasso",
     "Model",
+    "Models",
     "PlumbfitError",
     "PlumbfitWarning",
     "Ridge",
@@ -47,12 +50,15 @@ __all__ = [
     "fit",
     "gradient",
     "load",
+    "merge",
 ]
 
 # Imported on first use, so that `plumbfit --help` loads neither NumPy nor Numba.
 _HOMES = {
     "fitting": ["fit"],
-    "model.model": ["Model", "load"],
+    "model.loading": ["load", "merge"],
+    "model.model": ["Model"],
+    "model.models": ["Models"],
     "model.several": ["anova", "compare"],
     "report.table": ["Table"],
     "solvers.descent.batch": ["GradientDescent"],

@@ -12,7 +12,7 @@ from typing import Any, NoReturn, cast
 import typer
 
 from plumbfit import __version__
-from plumbfit.cli import compare, demo, diagnose, fit, predict, show
+from plumbfit.cli import compare, demo, diagnose, fit, merge, predict, show
 from plumbfit.cli.command import ReaderLeftError, StrictCommand
 from plumbfit.errors import PlumbfitError
 from plumbfit.native.threads import ALGEBRA_THREAD
@@ -26,7 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 _OF_ROWS = predict.predict, diagnose.diagnose, diagnose.check, diagnose.score
-for command in demo.demo, fit.fit, show.show, compare.compare, *_OF_ROWS:
+for command in demo.demo, fit.fit, show.show, merge.merge, compare.compare, *_OF_ROWS:
     app.command(cls=StrictCommand)(command)
 
 

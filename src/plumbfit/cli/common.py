@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +17,7 @@ from plumbfit.words import quoted
 
 if TYPE_CHECKING:
     from plumbfit.engine.fit import Fit
+    from plumbfit.store.file import Saved
 
 ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, from fit --save.")]
 AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
@@ -42,13 +43,31 @@ def text_option(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, show_default=False)
 
 
-def read_model(path: str) -> Fit:
+def read_saved(path: str) -> Saved:
     from plumbfit.store.file import read
 
     return read(path)
 
 
-def save_model(fit: Fit, path: str, with_effects: bool = True) -> None:
+def read_model(path: str) -> Fit:
+    from plumbfit.engine.fit import Fit
+
+    saved = read_saved(path)
+    if not isinstance(saved, Fit):
+        raise InputError(
+            f"{quoted(path)} holds {len(saved):,} models, and this takes one. To take one out: "
+            "plumbfit show MODEL --key KEY --save one.json"
+        )
+    return saved
+
+
+def refuse_flags(flags: Mapping[str, Any], reason: str) -> None:
+    """Any of them that was given."""
+    for flag in (flag for flag, value in flags.items() if value):
+        raise InputError(f"{flag} {reason}")
+
+
+def save_model(fit: Saved, path: str, with_effects: bool = True) -> None:
     from plumbfit.store.file import save
 
     save(fit, path, with_effects)

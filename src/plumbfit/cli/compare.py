@@ -29,7 +29,7 @@ def compare(
 ) -> None:
     """Put saved models side by side, as in a paper."""
     from plumbfit.model import several
-    from plumbfit.model.model import load
+    from plumbfit.model.model import Model
 
     if anova and (stars or names or digits is not None):
         raise InputError(
@@ -39,7 +39,7 @@ def compare(
     headings = comma_separated(names) or (stems if len(set(stems)) == len(stems) else models)
     if not len(set(headings)) == len(headings) == len(models):
         raise InputError(f"Give --names {len(models)} different headings, one for each model.")
-    loaded = list(map(load, models))
+    loaded = [Model(common.read_model(path)) for path in models]
     common.check_outputs([output], list(dict.fromkeys(models)))
     common.check_table_output(output)
     if anova:

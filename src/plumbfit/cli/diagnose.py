@@ -88,10 +88,10 @@ def check(
     model: common.ModelPath, data: common.Data, as_json: common.AsJson = False, **flags: Any
 ) -> None:
     """Test a saved model's assumptions on the rows that it was fitted on."""
-    from plumbfit.model.model import load
+    from plumbfit.model.model import Model
 
     with common.progress_bar():
-        table = load(model).check(data, **given(flags, UPDATE_KEYWORDS))
+        table = Model(common.read_model(model)).check(data, **given(flags, UPDATE_KEYWORDS))
     print(json.dumps(table.to_dict(), indent=2) if as_json else table)
 
 
@@ -104,8 +104,10 @@ def score(
     **flags: Any,
 ) -> None:
     """Print a saved model's error on other rows."""
-    from plumbfit.model.model import load
+    from plumbfit.model.model import Model
 
     with common.progress_bar():
-        result = load(model).score(data, unseen=unseen, **given(flags, UPDATE_KEYWORDS))
+        result = Model(common.read_model(model)).score(
+            data, unseen=unseen, **given(flags, UPDATE_KEYWORDS)
+        )
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)

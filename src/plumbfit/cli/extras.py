@@ -46,7 +46,7 @@ class Extras:
         from plumbfit.sources.spool import rereadable
 
         if not any(self.paths) and not self.check:
-            return Answers(train(job)[0]), {}
+            return Answers(train(job)), {}
         if self.animate and not isinstance(job.spec.method, Descent):
             raise InputError("--animate shows a descent, so it goes with --method gd or sgd.")
         if self.check and job.earlier:
@@ -54,7 +54,7 @@ class Extras:
         with rereadable(job.source) as source:
             job = replace(job, source=source)
             try:
-                [fit] = train(job)
+                fit = train(job)
             except ConvergenceError as error:
                 pictures = replace(self, report=None, check=False, partial_terms=[])
                 for path, contents in (

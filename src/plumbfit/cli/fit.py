@@ -16,12 +16,14 @@ from plumbfit.cli.extras import Extras
 from plumbfit.cli.flags import METHOD_SETTINGS, PENALTY_SETTINGS, flag_of, given, with_flags
 from plumbfit.engine.spec import KEYWORDS, UPDATE_KEYWORDS
 from plumbfit.errors import InputError, MissingExtraError
-from plumbfit.moments.passes import CLUSTERS
+from plumbfit.moments.passes import CLUSTERS, GROUPS
 from plumbfit.words import quoted
 
 if TYPE_CHECKING:
-    from plumbfit.engine.fit import Fit
+    from plumbfit.engine.job import Job
+    from plumbfit.store.file import Saved
 
+_OF_MODELS = "needs a model, and --window gives a table. Write that with --output."
 _FLAGS = KEYWORDS | METHOD_SETTINGS | PENALTY_SETTINGS
 _ARGUMENTS = Argument(
     metavar="DATA... TARGET_OR_FORMULA",
@@ -44,6 +46,10 @@ def fit(
         str | None, text_option("FILE.html", "Write a page with the table and pictures.")
     ] = None,
     output: questions.Output = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="A,B,C", help="For --window: input columns to copy beside the results."),
+    ] = None,
     effects: questions.Effects = None,
     no_effects: questions.NoEffects = False,
     test: questions.Tests = None,
@@ -66,7 +72,6 @@ def fit(
     **flags: Any,
 ) -> None:
     """Fit a model to one or more files, and print its table."""
-    from plumbfit.engine.job import new_job, update_job
     from plumbfit.sources.opening import OnCluster
 
     if update and (changed := given(flags, _FLAGS).keys() - UPDATE_KEYWORDS.keys()):
@@ -82,7 +87,7 @@ def fit(
         if update and in_place:
             stack.enter_context(guards.locked(update))
             checks.append(guards.watch([update]))  # for writers that take no lock
-        earlier = common.read_model(update) if update else None
+        earlier = common.read_saved(update) if update else None
         paths, request = _split(arguments, earlier)
         keywords = given(flags, KEYWORDS) if earlier else _keywords(flags, str(request))
         extras = Extras(plot, report, animate, check, partial or [])
@@ -93,15 +98,31 @@ def fit(
         if scheduler:  # a worker can tell less of whether a file has changed
             checks.append(guards.watch(paths))
         data = OnCluster(paths) if scheduler else paths
-        with _cluster(scheduler), common.progress_bar():
-            job = (
-                update_job(earlier, data, None, keywords)
-                if earlier
-                else new_job(data, request, keywords)
-            )
-            answers, pictures = extras.train(job)
+        of_one_model = {
+            "--report": report, "--animate": animate, "--check": check, "--partial": partial,
+            "--test": test, "--anova": anova or anova_kind, "--effects": effects,
+            "--no-effects": no_effects,
+        }  # fmt: skip
+        answers: questions.Answers | questions.ManyAnswers
+        # A bar would garble rows that are printed to the same terminal.
+        prints_rows = bool(flags["window"]) and not output and sys.stdout.isatty()
+        with _cluster(scheduler), common.progress_bar(not prints_rows):
+            job = _job(earlier, data, request, keywords)
+            if job.spec.window:
+                from plumbfit.cli.many import fit_windows
+
+                common.refuse_flags(of_one_model | {"--save": save}, _OF_MODELS)
+                return fit_windows(job, output, keep, plot, as_json)
+            common.refuse_flags({"--keep": keep}, "goes with --window.")
+            if job.makes_many:
+                from plumbfit.cli.many import fit_models
+
+                common.refuse_flags(of_one_model, questions.OF_ONE_MODEL)
+                answers, pictures = fit_models(job, earlier, plot)
+            else:
+                answers, pictures = extras.train(job)
+                answers.ask(test, anova, anova_kind)
         result = answers.fit
-        answers.ask(test, anova, anova_kind)
         tables = answers.tables(output, effects)
         if as_json or not sys.stdout.isatty():  # or else the reader is about to see them as notes
             result.warn()
@@ -118,6 +139,20 @@ def fit(
             # Last of all, so that a run that fails can be repeated without adding its rows twice.
             sys.stdout.flush()
             common.save_model(result, update)
+    return None
+
+
+def _job(earlier: Saved | None, data: Any, request: str | None, keywords: dict[str, Any]) -> Job:
+    from plumbfit.engine.fit import Fit
+    from plumbfit.engine.job import new_job, update_job
+
+    if earlier is None:
+        return new_job(data, request, keywords)
+    if isinstance(earlier, Fit):
+        return update_job(earlier, data, None, keywords)
+    from plumbfit.engine.many.training import more_rows_for
+
+    return more_rows_for(earlier, data, None, keywords)
 
 
 def _is_same_file(one: str, other: str) -> bool:
@@ -125,7 +160,7 @@ def _is_same_file(one: str, other: str) -> bool:
     return paths[0] == paths[1] and os.path.exists(paths[0])
 
 
-def _split(arguments: list[str], earlier: Fit | None) -> tuple[list[str], str | None]:
+def _split(arguments: list[str], earlier: Saved | None) -> tuple[list[str], str | None]:
     """(paths, target or formula)."""
     from plumbfit.design.matching import is_own_request
 
@@ -167,8 +202,9 @@ def _keywords(flags: dict[str, Any], request: str) -> dict[str, Any]:
     if formula and (formula.intercept is False or formula.absorbed):
         raise InputError("--intercept asks for an intercept, but the formula for none. Keep one.")
     keywords = given(flags, KEYWORDS)
-    if len(ways := flags["cluster"] or ()) > min(len(set(ways)), len(CLUSTERS)):
-        raise InputError(f"--cluster takes up to {len(CLUSTERS)} columns, each once.")
+    for name, roles in ("cluster", CLUSTERS), ("by", GROUPS):
+        if len(columns := flags[name] or ()) > min(len(set(columns)), len(roles)):
+            raise InputError(f"--{name} takes up to {len(roles)} columns, each once.")
     method = flags["method"] or KEYWORDS["method"].default
     keywords["method"] = _configured("--method", METHODS, method, given(flags, METHOD_SETTINGS))
     settings = given(flags, PENALTY_SETTINGS)

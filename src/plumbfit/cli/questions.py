@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from plumbfit.cli.common import text_option
+from plumbfit.cli.common import refuse_flags, save_model, text_option
 
 if TYPE_CHECKING:
     from plumbfit.engine.fit import Fit
+    from plumbfit.engine.many.family import Family
     from plumbfit.report.table import Table
+    from plumbfit.store.file import Saved
 
 Tests = Annotated[
     list[str] | None,
@@ -27,7 +29,7 @@ Output = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write the terms as .csv, .parquet, .md, .tex or .html.",
+        help="Write the terms, or the windows, as .csv, .parquet, .md, .tex or .html.",
     ),
 ]
 Effects = Annotated[
@@ -46,6 +48,15 @@ def _strict(value: Any) -> Any:
     if isinstance(value, tuple):
         return list(map(_strict, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+OF_ONE_MODEL = (
+    "is for one model. To take one from a file of many: plumbfit show MODEL --key KEY --save FILE"
+)
+
+
+def print_json(values: dict[str, Any]) -> None:
+    print(json.dumps(values, indent=2, allow_nan=False))
 
 
 @dataclass
@@ -87,4 +98,44 @@ class Answers:
                 if is_test
                 else section.to_dict()
             )
-        print(json.dumps(values, indent=2, allow_nan=False))
+        print_json(values)
+
+
+@dataclass
+class ManyAnswers:
+    """The same for many models, which have only their table."""
+
+    fit: Family
+
+    def tables(self, terms: str | None, effects: str | None) -> dict[str, Table]:
+        from plumbfit.report.families import tidy
+
+        refuse_flags({"--effects": effects}, OF_ONE_MODEL)
+        return {terms: tidy(self.fit, 0.95)} if terms else {}
+
+    def print(self, as_json: bool) -> None:
+        from plumbfit.report.families import result_values, summary
+
+        print_json(result_values(self.fit)) if as_json else print(summary(self.fit).text())
+
+
+def answers_of(saved: Saved) -> Answers | ManyAnswers:
+    from plumbfit.engine.fit import Fit
+
+    return Answers(saved) if isinstance(saved, Fit) else ManyAnswers(saved)
+
+
+def deliver(
+    answers: Answers | ManyAnswers,
+    output: str | None,
+    effects: str | None,
+    save: str | None,
+    as_json: bool,
+    with_effects: bool = True,
+) -> None:
+    """Write the tables and the model, and then print."""
+    for path, table in answers.tables(output, effects).items():
+        table.save(path)
+    if save:
+        save_model(answers.fit, save, with_effects)
+    answers.print(as_json)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from plumbfit.design.formula.expressions import Category, Crossing, Expression, Lag
 from plumbfit.design.levels import Levels
-from plumbfit.moments.block import TARGET, Block, Label
+from plumbfit.moments.block import Block, Label
 from plumbfit.moments.keys import Keys
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
@@ -78,14 +78,17 @@ class Design(Protocol):
     intercept: bool
     target_name: str
     targets: tuple[int, ...]  # their labels
+    target_names: Sequence[str]
     width: int  # terms, counting each category once
     is_plain: bool  # every term is a column as it stands
     allows_missing: bool  # whether NaN drops a row, or is an error
+    drops_missing_targets: bool  # the same for NaN in a target
     computed: frozenset[str]  # columns that pass through arithmetic, which could hide a NaN
     categories: Sequence[Category]
     offsets: Sequence[Expression]
     absorbed: Sequence[Crossing]
     is_instrumented: bool
+    is_reduced: bool  # by effects or instruments, which change the moments before they are solved
     learned: Mapping[str, tuple[float, ...]]  # these three as in `Blueprint`
     centres: Mapping[int, float]
     lags: Mapping[str, Lag]
@@ -109,10 +112,20 @@ class Design(Protocol):
     def block_in_place(self, columns: dict[str, Array], with_target: bool) -> Block | None:
         """The same for a plain design, from whole columns of floats; None if they need `read`."""
 
+    def target_gaps(self, values: Values) -> list[Array]:
+        """For each target, the rows that lack it."""
+
+    def of_targets(self, numbers: Sequence[int]) -> Design:
+        """What reads just these of its targets from the same rows, and labels them anew."""
+
+    @property
+    def apart(self) -> Design:
+        """Of a design that `of_targets` gave: the same for rows that have no other targets."""
+
     def check_levels(self, levels: Mapping[str, Levels]) -> None:
         """Refuse labels that look like a mistake."""
 
-    def terms(self, levels: Mapping[str, Levels], target: int = TARGET) -> TermList: ...
+    def terms(self, levels: Mapping[str, Levels]) -> TermList: ...
 
     def basis(self, terms: TermList) -> Extended | None:
         """The matrix from fitted parameters to reported ones, unless they are the same."""

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -46,21 +46,34 @@ def derived_parts(expressions: Iterable[Expression]) -> list[Expression]:
     return list(dict.fromkeys(p for each in computed for p in each.walk() if p.is_derived))
 
 
-def _microseconds(batch: Batch, name: str, on_own_clock: bool) -> tuple[Array, Numbers]:
-    """From 1970, with 0 for missing. A value's own clock is that of the zone it was written in."""
+def _read_dates(batch: Batch, name: str) -> Numbers:
     times = batch.column(name, as_labels=True) if batch.is_typed(name) else None
     if isinstance(times, Numbers) and not times.is_time and not times.missing().all():
         raise InputError(f"Column {quoted(name)} does not hold dates, but is used as if it did.")
-    if not isinstance(times, Numbers) or not times.is_time:
-        times = read_numbers(batch, name, "time")
-    missing = times.missing()
-    days = np.floor(np.where(missing, 0, times.values))
-    rest = np.where(missing, 0, times.values - days + sum(times.parts[1:]))
+    is_read = isinstance(times, Numbers) and times.is_time
+    return cast(Numbers, times) if is_read else read_numbers(batch, name, "time")
+
+
+def _ticks(times: Numbers, on_own_clock: bool) -> tuple[Array, Array]:
+    """(the nearest microsecond from 1970, the nanoseconds from that), with 0 for missing.
+
+    A value's own clock is that of the zone that it was written in.
+    """
+    days = np.floor(times.values)
+    rest = times.values - days + sum(times.parts[1:])
     if on_own_clock and times.zone is not None:
-        rest = np.where(missing, 0, rest + times.zone)
+        rest += times.zone
+    if (missing := times.missing()).any():
+        days[missing] = rest[missing] = 0.0
     # Rounding must not turn three o'clock into a moment before it.
-    whole = days.astype(np.int64) * 24 * _MICROSECONDS_PER_HOUR
-    return whole + np.rint(rest * 864e8).astype(np.int64), times
+    microseconds = np.rint(rest * 864e8)
+    whole = days.astype(np.int64) * (24 * _MICROSECONDS_PER_HOUR) + microseconds.astype(np.int64)
+    return whole, np.rint(rest * 864e11 - 1000 * microseconds)
+
+
+def _microseconds(batch: Batch, name: str, on_own_clock: bool) -> tuple[Array, Numbers]:
+    times = _read_dates(batch, name)
+    return _ticks(times, on_own_clock)[0], times
 
 
 def _compared_with_date(batch: Batch, name: str, operation: str, text: str) -> Array:
@@ -140,8 +153,13 @@ def read_times(batch: Batch, name: str) -> Times:
             problem = "which is too large to count periods by. Give it as a date."
             raise batch.error(name, int(row), values[row], problem)
         return Times(values)
-    both = (_microseconds(batch, name, on_own_clock)[0] for on_own_clock in (False, True))
-    return Times(*(np.where(column.missing(), np.nan, own) for own in both))
+    if getattr(getattr(batch.raw[name], "type", None), "tz", None):  # its zone takes another look
+        column = _read_dates(batch, name)
+    microseconds, nanoseconds = _ticks(column, on_own_clock=False)
+    values = clock = np.where(column.missing(), np.nan, microseconds)
+    if column.zone is not None:
+        clock = np.where(column.missing(), np.nan, _ticks(column, on_own_clock=True)[0])
+    return Times(values, clock, nanoseconds if nanoseconds.any() else None)
 
 
 def check_comparisons(expression: Expression, is_date: Callable[[str], bool]) -> None:

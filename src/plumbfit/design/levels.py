@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from plumbfit import limits
 from plumbfit.design.formula.expressions import Category
@@ -35,18 +36,24 @@ class Levels:
         declared = [tuple(column.labels)] if column.declared else []
         return cls(rows, tuple(declared), column.categorical or not rows)
 
-    def ordered(self, category: Category) -> list[str]:
-        """The base level, and then the others in their declared order, or else sorted."""
+    @cached_property
+    def _order(self) -> list[str]:
         order = max(self.declared, key=len, default=())
         agreed = all(
             list(other) == list(filter(set(other).__contains__, order)) for other in self.declared
         )
         if agreed and self.rows.keys() <= set(order):
-            labels = [label for label in order if label in self.rows]
-        else:
-            labels = sorted(self.rows)
-            if all(map(PLAIN.fullmatch, labels)):
-                labels.sort(key=float)
+            return [label for label in order if label in self.rows]
+        labels = sorted(self.rows)
+        return sorted(labels, key=float) if all(map(PLAIN.fullmatch, labels)) else labels
+
+    def among(self, rows: dict[str, int]) -> Levels:
+        """Of some of its rows. They keep their order."""
+        return Levels(rows, self.declared or (tuple(self._order),), self.typed)
+
+    def ordered(self, category: Category) -> list[str]:
+        """The base level, and then the others in their declared order, or else sorted."""
+        labels = self._order
         if category.base is None:
             return labels
         if category.base not in labels:

@@ -38,6 +38,8 @@ def matching_rows(
         expected = [design.lags[name].column if name in design.lags else name for name in expected]
         table = _open_by_name(design, data, reading.expecting(expected))
     elif opened := open_table(data, reading):
+        if with_target and len(design.targets) > 1:
+            raise InputError("These models were fitted on arrays, so they need the arrays X and y.")
         table = opened
         design = _numbered_columns(design, table, needs_target=y is None and with_target)
     else:
@@ -46,6 +48,8 @@ def matching_rows(
         reading.refuse_for_arrays()
         return open_arrays(data, y, arrays), design
     if y is not None:
+        if len(design.targets) > 1:
+            raise InputError(f"Pass one table that has the targets, {listed(design.target_names)}.")
         if len(targets := design.target.columns()) != 1:
             raise InputError(
                 f"The target is computed from {listed(targets)}, so pass one table that has them."

@@ -11,12 +11,12 @@ import numpy as np
 from plumbfit.design.base import Feature, Place, TermList, Values, WrittenTerm
 from plumbfit.design.levels import Levels
 from plumbfit.errors import InputError
-from plumbfit.moments.block import NO_SPARSE, TARGET, Block, Label, Sparse
+from plumbfit.moments.block import NO_SPARSE, TARGET, Block, Label, Sparse, target_labels
 from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
 from plumbfit.sources.batch import Batch, Wanted
 from plumbfit.sources.columns import precision_of, to_numbers
-from plumbfit.sources.matrix import FEATURES, TARGETS
+from plumbfit.sources.matrix import FEATURES, TARGETS, count_targets
 from plumbfit.words import counted
 
 
@@ -24,6 +24,7 @@ from plumbfit.words import counted
 class MatrixBlueprint:
     width: int
     intercept: bool
+    targets: tuple[str, ...] = ()  # their names, if y has several columns
 
 
 class MatrixDesign:
@@ -37,16 +38,27 @@ class MatrixDesign:
     categories: Sequence[Any] = ()
     offsets: Sequence[Any] = ()
     absorbed: Sequence[Any] = ()
-    is_instrumented = False
+    is_instrumented = is_reduced = False
     learned: Mapping[str, Any] = MappingProxyType({})
     centres: Mapping[int, float] = MappingProxyType({})
     lags: Mapping[str, Any] = MappingProxyType({})
 
-    def __init__(self, width: int, intercept: bool, targets: int = 1) -> None:
-        self.blueprint = MatrixBlueprint(width, intercept)
+    def __init__(
+        self,
+        width: int,
+        intercept: bool,
+        targets: tuple[str, ...] = (),
+        drops_missing_targets: bool = False,
+        picked: tuple[int, ...] = (),
+    ) -> None:
+        """`targets` name the columns of y, if it has several. Those `picked` are fitted, or all."""
+        self.blueprint = MatrixBlueprint(width, intercept, targets)
         self.width = width
         self.intercept = intercept
-        self.targets = tuple(range(TARGET, TARGET - targets, -1))
+        self.drops_missing_targets = drops_missing_targets
+        self._picked = picked
+        self.target_names: Sequence[str] = [targets[at] for at in picked] or targets or ["y"]
+        self.targets = target_labels(len(self.target_names))
         self._features: tuple[Label, ...] = tuple(range(width))
         self._terms = TermList((*self._features, TARGET), tuple(f"x{j}" for j in range(width)))
 
@@ -57,6 +69,33 @@ class MatrixDesign:
     def wanted(self, with_target: bool) -> Wanted:
         return {FEATURES: False, TARGETS: False} if with_target else {FEATURES: False}
 
+    def _own_targets(self, y: Array) -> Array:
+        expected = len(self.blueprint.targets) or 1
+        if count_targets(y) != expected:
+            raise InputError(
+                f"y has {counted(count_targets(y), 'column')}, but the model has "
+                f"{counted(expected, 'target')}."
+            )
+        picked = self._picked
+        if not picked:
+            return y
+        if len(picked) == 1:
+            return y[:, picked[0]]
+        is_run = picked[-1] - picked[0] == len(picked) - 1
+        return y[:, picked[0] : picked[-1] + 1] if is_run else y[:, picked]
+
+    def target_gaps(self, values: Values) -> list[Array]:
+        return list(np.atleast_2d(values.numbers[TARGETS].missing().T))
+
+    def of_targets(self, numbers: Sequence[int]) -> "MatrixDesign":
+        targets = self.blueprint.targets
+        drops = self.drops_missing_targets
+        return MatrixDesign(self.width, self.intercept, targets, drops, tuple(numbers))
+
+    @property
+    def apart(self) -> "MatrixDesign":
+        return matrix_design(self.width, self.intercept)
+
     def block_in_place(self, columns: dict[str, Array], with_target: bool) -> Block | None:
         X = columns[FEATURES]
         if X.shape[1] != self.width:
@@ -64,7 +103,7 @@ class MatrixDesign:
         precision = (precision_of(X),) * self.width
         if not with_target:
             return Block(len(X), [X], self._features, precision)
-        y = columns[TARGETS]
+        y = self._own_targets(columns[TARGETS])
         precision += (precision_of(y),) * len(self.targets)
         return Block(len(X), [X, y], self._features + self.targets, precision)
 
@@ -79,7 +118,7 @@ class MatrixDesign:
         dense = isinstance(features, np.ndarray)
         numbers = {FEATURES: to_numbers(features)} if dense else {}
         if with_target:
-            numbers[TARGETS] = to_numbers(batch.raw[TARGETS])
+            numbers[TARGETS] = to_numbers(self._own_targets(batch.raw[TARGETS]))
         return Values(batch.rows, numbers, {}, None if dense else features)
 
     def block(self, values: Values, with_target: bool, place: Place | None) -> Block:
@@ -108,10 +147,8 @@ class MatrixDesign:
     def check_levels(self, levels: Mapping[str, Levels]) -> None:
         """An array has no categories."""
 
-    def terms(self, levels: Mapping[str, Levels], target: int = TARGET) -> TermList:
-        if target == TARGET:
-            return self._terms
-        return self._terms._replace(labels=(*self._features, target))
+    def terms(self, levels: Mapping[str, Levels]) -> TermList:
+        return self._terms
 
     def basis(self, terms: TermList) -> None:
         return None

@@ -82,7 +82,7 @@ def smaller_design(design: TableDesign, request: str, intercept: bool) -> TableD
             f"{quoted(':'.join(factor.source() for factor in term))} is not there to remove. The "
             f"model's terms are {listed((each.source for each in design.written_terms()), 20)}."
         )
-    is_alike = formula.target == design.target and set(formula.offsets) == set(design.offsets)
+    is_alike = formula.targets == (design.target,) and set(formula.offsets) == set(design.offsets)
     if not is_alike or list(map(_names, formula.absorbed)) != list(map(_names, design.absorbed)):
         raise InputError(
             "A smaller model keeps the target and any offset or absorbed factor, as in: "
@@ -133,15 +133,15 @@ def _holder(large: TableDesign, piece: Piece) -> int:
     return min(holders, key=lambda number: len(large.pieces[number].categories))
 
 
-def _power(large: TableDesign, number: int, is_centred: bool) -> Recipe:
-    """A numeric piece as it is or, by the binomial theorem, with its centre put back."""
-    for first, centre in large.blueprint.centres.items():
-        family = large.families[first]
-        if number in family and not is_centred:
+def _power(large: TableDesign, number: int, new_centre: float) -> Recipe:
+    """A numeric piece as it is or, by the binomial theorem, about another centre."""
+    for first, family in large.families.items():
+        shift = Extended.of(large.blueprint.centres.get(first, 0.0)) - new_centre
+        if number in family and shift.high:
             power = family.index(number) + 1
             lower = enumerate([ONE, *family[: power - 1]])
             shares: dict[Label | None, Any] = {
-                p: Extended.of(centre) ** (power - k) * math.comb(power, k) for k, p in lower
+                p: shift ** (power - k) * math.comb(power, k) for k, p in lower
             }
             return {**shares, number: 1.0}
     return {number: 1.0}
@@ -153,14 +153,16 @@ def recipes(large: TableDesign, small: TableDesign, labels: Sequence[Label]) -> 
     for label in labels:
         if isinstance(label, tuple):
             cells[label[0]].append(label)
-    centred = {number for first in small.blueprint.centres for number in small.families[first]}
+    centres = {
+        at: c for first, c in small.blueprint.centres.items() for at in small.families[first]
+    }
     places = {piece.factors: number for number, piece in enumerate(large.pieces)}
     made: dict[Label, Any] = defaultdict(dict)
     for number, piece in enumerate(small.pieces):
         holder = places[piece.factors] if piece.factors in places else _holder(large, piece)
         own = _names(large.pieces[holder].categories)
         if not own:
-            made[number] = _power(large, holder, number in centred)
+            made[number] = _power(large, holder, centres.get(number, 0.0))
         for label in cells[holder]:
             levels = [label[1 + own.index(name)] for name in _names(piece.categories)]
             made[(number, *levels) if levels else number][label] = 1.0

@@ -112,7 +112,7 @@ def plan_design(
     dot: list[str] = []
     if formula.has_dot:
         others = *formula.absorbed, *formula.instrumented, *formula.instruments
-        apart = columns_of([(formula.target, *formula.offsets), *others])
+        apart = columns_of([(*formula.targets, *formula.offsets), *others])
         taken = {positions[name] for name in [*apart, *reserved] if name not in formula.lags}
         spelled = {position: name for name, position in positions.items()}
         dot = [

@@ -4,10 +4,10 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial, reduce
 from itertools import chain, product
-from operator import mul
-from typing import Any
+from operator import or_
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from plumbfit import limits
 from plumbfit.design.base import Feature, Place, TermList, Values, WrittenTerm
 from plumbfit.design.blueprint import Blueprint
 from plumbfit.design.coding import code_terms
+from plumbfit.design.columns import Columns
 from plumbfit.design.formula.evaluation import Scope, rounded
 from plumbfit.design.formula.expressions import (
     SCALINGS,
@@ -30,18 +31,17 @@ from plumbfit.design.formula.tokens import ticked
 from plumbfit.design.inputs import (
     check_comparisons,
     derived_parts,
+    gaps_in,
     read_category,
     read_derived,
     read_factor,
     scope_of,
 )
-from plumbfit.design.levels import Levels, check_level_count
+from plumbfit.design.levels import Levels
 from plumbfit.design.polynomials import expansion, polynomial_families
 from plumbfit.design.written import written_terms
 from plumbfit.errors import InputError
-from plumbfit.moments.block import NO_SPARSE, OFFSET, TARGET, Block, Label, Sparse
-from plumbfit.moments.keys import crossed
-from plumbfit.moments.precision import FLOAT64_PRECISION, measured_precision
+from plumbfit.moments.block import TARGET, Block, Label, target_labels
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.native.threads import do_all
@@ -51,20 +51,20 @@ from plumbfit.sources.cells.meaning import read_numbers
 from plumbfit.sources.columns import Numbers, Text, to_numbers
 from plumbfit.words import listed, quoted
 
-_COARSEST_ESTIMATE = 1e-9  # of a precision that a few rows suggest, as they may be unusual
-_SPLINE_PRECISION = 32 * FLOAT64_PRECISION  # of the coefficients of its polynomials
-
 
 class TableDesign:
     allows_missing = True
-    targets: tuple[int, ...] = (TARGET,)
+    drops_missing_targets = True
 
     def __init__(self, blueprint: Blueprint, formula: Formula) -> None:
         self.blueprint = blueprint
         self.intercept = blueprint.intercept
         self.target = formula.target
+        self.targets = target_labels(len(formula.targets))
+        self._targets = dict(zip(self.targets, formula.targets, strict=True))
+        self.target_names: Sequence[str] = [target.title() for target in formula.targets]
         self.formula = blueprint.text
-        self.target_name = formula.target.title()
+        self.target_name = " + ".join(self.target_names)
         bare = blueprint.target
         self.whole_formula: str | None = f"{ticked(bare)} {self.formula}" if bare else self.formula
         self.learned: Mapping[str, tuple[float, ...]] = blueprint.learned
@@ -72,6 +72,7 @@ class TableDesign:
         self.lags: Mapping[str, Lag] = blueprint.lags
         self.absorbed: Sequence[Crossing] = formula.absorbed
         self.is_instrumented = bool(formula.instrumented)
+        self.is_reduced = bool(self.absorbed) or self.is_instrumented
         self._formula = formula
         exogenous, instrumented, instruments = self._resolved_terms(formula)
         self._code(exogenous, instrumented, instruments)
@@ -84,7 +85,7 @@ class TableDesign:
         numeric = [*(factor for piece in self.pieces for factor in piece.numeric), *self.offsets]
         self._numeric = list(dict.fromkeys(name for f in numeric for name in f.numeric_columns()))
         self._derived = derived_parts(numeric)
-        self._expressions = [f for f in [*dict.fromkeys(numeric), self.target] if f.depth]
+        self._expressions = [f for f in [*dict.fromkeys(numeric), *formula.targets] if f.depth]
         self.computed = frozenset(
             n for f in [*self._expressions, *self.offsets] for n in f.columns()
         )
@@ -156,10 +157,11 @@ class TableDesign:
             check_comparisons(expression, self.blueprint.holds_dates)
 
     def _numeric_columns(self, with_target: bool) -> Sequence[str]:
-        return [*self._numeric, *self.target.numeric_columns()] if with_target else self._numeric
+        targets = self._formula.targets if with_target else ()
+        return [*self._numeric, *(name for each in targets for name in each.numeric_columns())]
 
     def _derived_parts(self, with_target: bool) -> list[Expression]:
-        return self._derived + derived_parts([self.target]) if with_target else self._derived
+        return self._derived + derived_parts(self._formula.targets if with_target else ())
 
     def wanted(self, with_target: bool) -> Wanted:
         as_text: list[Factor] = [*self.categories, *self._derived_parts(with_target)]
@@ -204,62 +206,14 @@ class TableDesign:
         return Values(batch.rows, numbers, {}, None, {p: read_derived(batch, p) for p in derived})
 
     def block(self, values: Values, with_target: bool, place: Place | None) -> Block:
-        dense: list[tuple[Label, Array, float]] = []
-        cells: list[tuple[list[Label], Array, Array, float]] = []
-        scope = self.scope(values)
-        jobs = [
-            (number, piece.numeric, piece.categories) for number, piece in enumerate(self.pieces)
-        ]
-        extras = {}
+        columns = Columns(values, self.scope(values), self._centred, place)
         if self.offsets:
-            offset = reduce(partial(Expression.of, "+"), self.offsets)
-            extras[OFFSET] = self._checked(TARGET, [offset], values, scope, place)[0][0]
-        if with_target:
-            target = reduce(partial(Expression.of, "-"), self.offsets, self.target)
-            jobs.append((TARGET, [target], []))
-        for number, factors, categories in jobs:
-            parts, precision = self._checked(number, factors, values, scope, place)
-            if categories:
-                labels, codes = _cells(number, categories, values.labels)
-                cells += [(labels, codes, part, precision) for part in parts]
-            else:
-                dense += [(number, part, precision) for part in parts]
-        sparse = NO_SPARSE
-        if cells:
-            firsts = np.cumsum([0, *(len(cell[0]) for cell in cells)])
-            limits.check_terms(int(firsts[-1]) // 2)
-            columns = np.column_stack(
-                [cell[1] + first for cell, first in zip(cells, firsts, strict=False)]
-            )
-            entries = np.column_stack([cell[2] for cell in cells]).astype(np.float64, copy=False)
-            starts = np.arange(0, columns.size + 1, len(cells))
-            sparse = Sparse(starts, columns.ravel(), entries.ravel(), int(firsts[-1]))
-        return Block(
-            values.rows,
-            [column[1] for column in dense],
-            (*(column[0] for column in dense), *(label for cell in cells for label in cell[0])),
-            (*(column[2] for column in dense), *(cell[3] for cell in cells for _ in cell[0])),
-            sparse,
-            extras=extras,
-            factors=tuple(
-                crossed([values.keys[each.name] for each in own])
-                for own in self.absorbed
-                if values.keys
-            ),
-        )
-
-    def _checked(
-        self,
-        number: int,
-        factors: list[Expression],
-        values: Values,
-        scope: Scope,
-        place: Place | None,
-    ) -> tuple[list[Array], float]:
-        parts, precision = self._product(number, factors, values, scope)
-        if place and not np.isfinite(parts[0]).all():
-            raise _not_finite(factors, values, int(np.argmin(np.isfinite(parts[0]))), place)
-        return parts, precision
+            columns.add_offset(reduce(partial(Expression.of, "+"), self.offsets))
+        for number, piece in enumerate(self.pieces):
+            columns.add(number, piece.numeric, piece.categories)
+        for label, target in self._targets.items() if with_target else ():
+            columns.add(label, [reduce(partial(Expression.of, "-"), self.offsets, target)], [])
+        return columns.block(self.absorbed if values.keys else ())
 
     def block_in_place(self, columns: dict[str, Array], with_target: bool) -> Block | None:
         if not columns or any(self.blueprint.kinds[name] != "number" for name in columns):
@@ -268,34 +222,28 @@ class TableDesign:
         rows = len(next(iter(columns.values())))
         return self.block(Values(rows, numbers, {}), with_target, None)
 
-    def _product(
-        self, number: int, factors: list[Expression], values: Values, scope: Scope
-    ) -> tuple[list[Array], float]:
-        """A piece's numeric part, as one or two arrays that sum to it, and its precision."""
-        if not factors:
-            return [np.ones(values.rows)], 0.0
-        if len(factors) == 1 and factors[0].name is not None and number not in self._centred:
-            column = values.numbers[factors[0].name]
-            return column.parts, column.precision
-        with np.errstate(all="ignore"):
-            if number in self._centred:
-                base, centre, power = self._centred[number]
-                result = (Extended.of(scope.evaluate(base)) - centre) ** power
-            else:
-                result = reduce(mul, map(scope.evaluate, factors))
-        names = {name for factor in factors for name in factor.numeric_columns()}
-        inputs = (values.numbers[name] for name in names)
-        precisions = (measured_precision(column.values, column.precision) for column in inputs)
-        precision = max(precisions, default=0.0)
-        if precision and (cancelling := [f for f in factors if f.can_cancel()]):
-            with np.errstate(all="ignore"):
-                magnified = precision * max(map(scope.magnification, cancelling))
-            precision = max(precision, min(magnified, _COARSEST_ESTIMATE))
-        is_spline = any(factor.operation == "basis" for factor in factors)
-        precision = max(precision, _SPLINE_PRECISION if is_spline else FLOAT64_PRECISION)
-        if not isinstance(result, Extended):
-            return [result], precision
-        return list(result.parts) if result.parts[1].any() else [result.high], precision
+    def target_gaps(self, values: Values) -> list[Array]:
+        gaps = {name: column.missing() for name, column in values.numbers.items()}
+        gaps |= gaps_in(values.derived)
+        return [
+            reduce(or_, (gaps[name] for name in target.columns()))
+            for target in self._targets.values()
+        ]
+
+    def of_targets(self, numbers: Sequence[int]) -> "TableDesign":
+        whole = self._formula
+        left = " + ".join(whole.targets[number].source() for number in numbers)
+        blueprint = replace(self.blueprint, text=f"{left} {self.formula[whole.tilde :]}")
+        formula = blueprint.formula()
+        used = {*formula.read_as_values(), *columns_of(formula.absorbed)}
+        lags = {name: lag for name, lag in self.lags.items() if name in used}
+        used.update(lag.column for lag in lags.values())
+        kinds = {name: kind for name, kind in blueprint.kinds.items() if name in used}
+        return TableDesign(replace(blueprint, kinds=kinds, lags=lags), formula)
+
+    @property
+    def apart(self) -> "TableDesign":
+        return self
 
     def stand_ins(self, rows: int) -> Values:
         """Values of no meaning, to go with the one column that a picture varies."""
@@ -320,7 +268,7 @@ class TableDesign:
             if not category.explicit:
                 levels[category.name].check_plausible(category.name)
 
-    def terms(self, levels: Mapping[str, Levels], target: int = TARGET) -> TermList:
+    def terms(self, levels: Mapping[str, Levels]) -> TermList:
         ordered = {
             category: levels[category.name].ordered(category) for category in self.categories
         }
@@ -343,12 +291,12 @@ class TableDesign:
                 ))  # fmt: skip
         limits.check_terms(len(labels))
         if not self.is_instrumented:
-            return TermList((*labels, target), self._distinct(labels, names))
+            return TermList((*labels, TARGET), self._distinct(labels, names))
         pieces = [label if isinstance(label, int) else label[0] for label in labels]
         first, last = (bisect_left(pieces, piece) for piece in (self._exogenous, self._modelled))
         own = labels[:last]
         return TermList(
-            (*own, target), self._distinct(own, names[:last]), last - first, tuple(labels[last:])
+            (*own, TARGET), self._distinct(own, names[:last]), last - first, tuple(labels[last:])
         )
 
     def _distinct(self, labels: list[Label], names: list[str]) -> tuple[str, ...]:
@@ -384,8 +332,8 @@ class TableDesign:
 
     def notes(self) -> list[Note]:
         notes = []
-        if self.target.depth:
-            notes.append(f"Predictions, cost and R² are on the scale of {self.target_name}.")
+        for target in (each for each in self._targets.values() if each.depth):
+            notes.append(f"Predictions, cost and R² are on the scale of {target.title()}.")
         for learner in self.learners:
             first, *others = self.blueprint.learned[learner.spelled()]
             text = f"has its knots at {', '.join(f'{x:.6g}' for x in [first, *others])}"
@@ -405,47 +353,10 @@ class TableDesign:
         return list(map(Note, notes))
 
     def only_feature(self) -> Feature | None:
-        is_changed = self.absorbed or self.is_instrumented or self.lags
+        is_changed = self.is_reduced or self.lags
         if len(self.inputs) != 1 or self.categories or self._derived or is_changed:
             return None
         [name] = self.inputs
         if self.blueprint.kinds[name] != "time":
             return Feature(name, name)
         return Feature(name, name, "date" if self.blueprint.holds_dates(name) else "duration")
-
-
-def _cells(
-    number: int, categories: list[Category], columns: Mapping[str, Text]
-) -> tuple[list[Label], Array]:
-    """The combinations of levels that occur, and which one each row has."""
-    cells: list[tuple[Any, ...]] = [(number,)]
-    codes = None
-    for category in categories:
-        column = columns[category.name]
-        if codes is None:
-            counts = column.counts()
-            present = np.flatnonzero(counts)
-            check_level_count(category.name, len(present))
-            codes = column.codes if counts.all() else (np.cumsum(counts > 0) - 1)[column.codes]
-        else:
-            present, codes = np.unique(
-                codes * len(column.labels) + column.codes, return_inverse=True
-            )
-            limits.check_terms(len(present))
-        pairs = (divmod(code, len(column.labels)) for code in present.tolist())
-        cells = [(*cells[cell], column.labels[level]) for cell, level in pairs]
-    assert codes is not None
-    return list(cells), codes
-
-
-def _not_finite(factors: list[Expression], values: Values, row: int, place: Place) -> InputError:
-    inputs = {
-        name: values.numbers[name].values[row]
-        for factor in factors
-        for name in factor.numeric_columns()
-    }
-    where = ", ".join(f"{quoted(name)} is {value:g}" for name, value in inputs.items())
-    return InputError(
-        f"The term {quoted(':'.join(factor.title() for factor in factors))} is infinite or "
-        f"undefined at {place(row)}, where {where}. Leave out such rows, or change the term."
-    )

@@ -10,18 +10,12 @@ from plumbfit.design.formula.expressions import factor_name
 from plumbfit.design.levels import Levels
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
-from plumbfit.moments.keys import Keys, padded_twins
+from plumbfit.moments.keys import padded_twins
 from plumbfit.moments.level_sums import LevelSums
 from plumbfit.native.compiled import Array
 from plumbfit.solvers.effects.comparable import normalised
-from plumbfit.sources.cells.keys import spelled
-from plumbfit.sources.cells.numerals import PLAIN
+from plumbfit.sources.cells.keys import level_names, sorting_order, spelled
 from plumbfit.words import quoted
-
-
-def level_names(keys: Keys) -> list[str]:
-    keys = keys.distinct()[0]
-    return list(map(":".join, zip(*map(spelled, keys.spellings), strict=True)))
 
 
 def check_spellings(design: Design, level_sums: LevelSums) -> None:
@@ -36,21 +30,6 @@ def check_spellings(design: Design, level_sums: LevelSums) -> None:
                 Levels(dict.fromkeys(spelled(spellings), 1), (), True).check_plausible(column.name)
 
 
-def _order(keys: Keys, present: Array) -> Array:
-    """Numbers by their value, and labels by their letters."""
-    columns = []
-    for spellings in keys.spellings:
-        own = spellings[present]
-        if own.dtype == object:
-            labels = spelled(own)
-            own = np.array(
-                labels, float if all(map(PLAIN.fullmatch, labels)) else np.dtypes.StringDType()
-            )
-        columns.append(np.unique(own, return_inverse=True)[1])
-    order: Array = present[np.lexsort(columns[::-1])]
-    return order
-
-
 def effect_columns(fit: Fit) -> dict[str, Array]:
     """A row for each level that kept a row."""
     assert fit.reduction
@@ -60,7 +39,8 @@ def effect_columns(fit: Fit) -> dict[str, Array]:
     origin = effects.origin_of(labels)
     values[effects.spans[0]] = values[effects.spans[0]] + origin[-1] - coef @ origin[:-1]
     each = zip(effects.keys, effects.spans, strict=True)
-    orders = [_order(keys, np.flatnonzero(effects.weights[span])) for keys, span in each]
+    present = ((keys, np.flatnonzero(effects.weights[span])) for keys, span in each)
+    orders = [levels[sorting_order(keys[levels])] for keys, levels in present]
     factors = np.array(list(map(factor_name, fit.design.absorbed)), object)
     names = [level_names(keys[order]) for keys, order in zip(effects.keys, orders, strict=True)]
     return {

@@ -30,11 +30,22 @@ from plumbfit.sources.batch import Batch, Source, State, Wanted
 from plumbfit.sources.cells.meaning import missing_cells
 
 
+class Selected(NamedTuple):
+    """The rows that meet any `where`, before those that do not count are left out."""
+
+    rows: int
+    positions: Array | None  # within the batch, unless these are all its rows
+    roles: dict[str, Any]
+    kept: Array | None  # the block's rows among these, unless it has them all
+    losses: dict[str, Array]  # by column: the rows that its gaps leave out
+
+
 class Encoded(NamedTuple):
     block: Block
     kept: Array | None  # the block's rows within the batch, unless it has them all
     counts: RowCounts
     values: Values  # that the block was made from
+    selected: Selected
 
 
 @dataclass(slots=True)
@@ -78,6 +89,11 @@ class Encoder:
         except NotFiniteError:
             return use(self.encode(batch, trusting=False, skipped=skipped), True)
 
+    def encode_checked(self, batch: Batch, skipped: Array | None = None) -> Encoded:
+        """For rows that no kernel is about to read."""
+        encoded = self.encode(batch, trusting=True, skipped=skipped)
+        return encoded if encoded.block.is_finite() else self.encode(batch, False, skipped)
+
     def encode(self, batch: Batch, trusting: bool, skipped: Array | None = None) -> Encoded:
         """When `trusting`, plain numeric columns are not searched for NaN and infinity.
 
@@ -102,11 +118,14 @@ class Encoder:
         gaps |= gaps_in(values.derived)
         gaps |= {name: missing_cells(batch, name) for name in self.must_be_complete}
         missing = _missing_by_column(values, gaps, batch, design, trusting) if drops else {}
+        if not drops and design.drops_missing_targets and not trusting:
+            missing = dict(zip(design.target_names, design.target_gaps(values), strict=True))
         if skipped is not None:
             missing[""] = skipped if batch.picked is None else skipped[batch.picked]
         weights = row_weights(extras)
         counts = RowCounts(batch.rows, notes=batch.notes, excluded=excluded, unmatched=unmatched)
-        kept = _rows_that_count(missing, weights, counts)
+        kept, losses = _rows_that_count(missing, weights, counts)
+        selected = Selected(batch.rows, batch.picked, extras, kept, losses)
         if kept is not None:
             values = values.take(kept)
             extras = {role: column[kept] for role, column in extras.items()}
@@ -121,7 +140,7 @@ class Encoder:
         counts.levels = {name: Levels.of(column) for name, column in values.labels.items()}
         if batch.picked is not None:
             kept = batch.picked if kept is None else batch.picked[kept]
-        return Encoded(block, kept, counts, values)
+        return Encoded(block, kept, counts, values, selected)
 
 
 def select_rows(where: Expression | None, batch: Batch) -> Batch:
@@ -155,17 +174,17 @@ def _missing_by_column(
 
 def _rows_that_count(
     missing: dict[str, Array], weights: Array | None, counts: RowCounts
-) -> Array | None:
-    """Their positions, unless all do. The others are moved out of `counts.kept`."""
+) -> tuple[Array | None, dict[str, Array]]:
+    """Their positions, unless all do, and `Selected.losses`. The others leave `counts.kept`."""
     missing = {name: mask for name, mask in missing.items() if mask.any()}
     if not missing and (weights is None or weights.all()):
-        return None
+        return None, {}
     weighty = np.True_ if weights is None else weights != 0
     dropped = np.logical_or.reduce([np.zeros(counts.kept, bool), *missing.values()]) & weighty
     kept = np.flatnonzero(weighty & ~dropped)
-    losses = {name: int(np.count_nonzero(mask & weighty)) for name, mask in missing.items()}
-    counts.dropped_by = {name: rows for name, rows in losses.items() if rows}
+    losses = {name: lost for name, mask in missing.items() if (lost := mask & weighty).any()}
+    counts.dropped_by = {name: int(np.count_nonzero(lost)) for name, lost in losses.items()}
     counts.dropped = int(np.count_nonzero(dropped))
     counts.weightless = counts.kept - len(kept) - counts.dropped
     counts.kept = len(kept)
-    return kept
+    return kept, losses

@@ -17,17 +17,19 @@ from plumbfit.design.nesting import recipes
 from plumbfit.design.table import TableDesign
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import Tally
-from plumbfit.errors import warn
+from plumbfit.errors import InputError, warn
 from plumbfit.inference.groups import Group, Grouped
 from plumbfit.inference.statistics import Statistics
 from plumbfit.moments.block import Label
 from plumbfit.moments.dependence import Dependence, dependence, null_parameters
 from plumbfit.moments.mixing import mixed
+from plumbfit.moments.passes import NO_ROWS
 from plumbfit.moments.scatter import Scatter
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.notes import Note
-from plumbfit.solvers.base import Solution
+from plumbfit.solvers.base import Problem, Solution
+from plumbfit.solvers.validation import HeldOut, held_out
 from plumbfit.words import counted, listed, quoted
 
 if TYPE_CHECKING:  # most fits never load these
@@ -130,15 +132,23 @@ class Fit:
         return self.solution.dependent if is_known else self.scatter.dependent
 
     def reader_of_rows(self) -> str | None:
-        """What made this fit from more than the moments, if anything did."""
-        method = self.spec.method
-        if not self.has_moments:
-            return "A wide sparse fit"
-        if method.per_row(one_feature=False):
-            return f"{method.title} with a setting for each row"
-        if method.needs:
-            return method.title
-        return "A robust covariance" if self.spec.needs else None
+        return self.spec.reader_of_rows if self.has_moments else "A wide sparse fit"
+
+    def check_adds_rows(self, action: str) -> None:
+        check_adds_rows(self.reader_of_rows(), self.design, action)
+        if self.reduction and self.design.absorbed:
+            self.reduction.check_has_effects()
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        spec = self.spec
+        if not spec.folds:
+            return HeldOut()
+        folds = self.tally.folds(spec.search_version)
+        problem = Problem(
+            self.scatter, self.terms.names, NO_ROWS, spec.penalty, spec.positive, folds
+        )
+        return held_out(spec.method, problem, self.solution)
 
     def groups(self, labels: Sequence[Label]) -> list[Group]:
         """The formula's terms, each with its places among these labels."""
@@ -208,9 +218,12 @@ class Fit:
 
     def notes(self) -> list[Note]:
         """Those that cost nothing to find. The summary adds others."""
-        counts = self.tally.counts
-        notes = counts.all_notes()
-        for name, levels in counts.levels.items():
+        return self.tally.counts.all_notes() + self.own_notes()
+
+    def own_notes(self) -> list[Note]:
+        """Without those about reading the rows."""
+        notes = []
+        for name, levels in self.tally.counts.levels.items():
             if len(levels.rows) == 1:
                 text = f"The category {quoted(name)} has only one level, {listed(levels.rows)}"
                 notes.append(Note(f"{text}, so its effect cannot be estimated.", warns=True))
@@ -226,10 +239,26 @@ class Fit:
         notes += self.solution.notes
         if self.solution.errors:
             notes += self.solution.errors.notes
+        if self.spec.validate and self.held_out.remark:
+            notes.append(Note(self.held_out.remark, warns=math.isnan(self.held_out.rmse)))
         return notes
 
     def warn(self) -> None:
         warn_of_notes(self.notes())
+
+
+def check_adds_rows(reader: str | None, design: Design, action: str) -> None:
+    """`action` is "updated" or "merged"."""
+    if reader:
+        raise InputError(
+            f"{reader} needs the earlier rows again, so this model cannot be {action}. Fit all the "
+            "rows anew."
+        )
+    if design.lags:
+        raise InputError(
+            f"A lag can reach into the earlier rows, so this model cannot be {action}. Fit all the "
+            "rows anew."
+        )
 
 
 def warn_of_notes(notes: Iterable[Note]) -> None:

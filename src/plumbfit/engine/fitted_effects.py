@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from plumbfit.design.formula.expressions import factor_name
-from plumbfit.engine.effects import level_names
 from plumbfit.engine.fit import Fit
 from plumbfit.moments.block import Block
 from plumbfit.moments.span import Span
 from plumbfit.native.compiled import Array
 from plumbfit.solvers.effects.comparable import Comparable
 from plumbfit.solvers.effects.levels import SINGLETON, UNSEEN
+from plumbfit.sources.cells.keys import level_names
 from plumbfit.words import quoted
 
 

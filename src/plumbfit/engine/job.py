@@ -2,14 +2,17 @@
 
 import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
+
+import numpy as np
 
 from plumbfit import limits
 from plumbfit.design.base import Design
 from plumbfit.design.formula.grammar import is_formula
+from plumbfit.design.formula.tokens import ticked
 from plumbfit.design.matching import matching_rows
 from plumbfit.design.matrix import matrix_design
 from plumbfit.design.planning import names_in, plan_design
@@ -23,8 +26,9 @@ from plumbfit.moments.passes import TIME
 from plumbfit.notes import Note
 from plumbfit.sources.alignment import aligned, check_alignment
 from plumbfit.sources.batch import Source
-from plumbfit.sources.cells.numerals import PLAIN
+from plumbfit.sources.cells.numerals import PLAIN, parse_numeral
 from plumbfit.sources.libraries import library_of
+from plumbfit.sources.memory import as_array
 from plumbfit.sources.names import find_columns, loose, tidy
 from plumbfit.sources.opening import open_arrays, open_table, with_columns
 from plumbfit.words import listed, quoted
@@ -36,9 +40,14 @@ class Job:
     source: Source
     design: Design
     notes: tuple[Note, ...] = ()
-    earlier: Tally | None = None  # of the rows that these are added to
-    earlier_design: Design | None = None  # which the result keeps, if another reads these rows
+    adds_rows: bool = False  # to earlier ones, whose design has been learned
+    earlier: Tally | None = None  # of those rows, if they made one model
+    kept_design: Design | None = None  # which the result keeps, if another reads these rows
     updatable: bool = False  # more rows will come, so the moments must be whole
+
+    @property
+    def makes_many(self) -> bool:
+        return self.spec.splits_rows or len(self.design.targets) > 1
 
     def encoder(self) -> Encoder:
         roles = self.spec.roles
@@ -50,6 +59,8 @@ _default_spec = cache(Spec)
 
 def new_job(data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
     spec, arrays = Spec.of(keywords) if keywords else (_default_spec(), {})
+    if isinstance(y, list | tuple) and y and _are_names(y, data):
+        y = " + ".join(map(ticked, y))
     if isinstance(data, str) and _is_formula_first(data, y):
         data, y = y, data
     if y is None:
@@ -68,6 +79,12 @@ def new_job(data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
     return _with_settings_per_row(job, per_row, *given) if per_row else job
 
 
+def _are_names(y: Sequence[Any], data: Any) -> bool:
+    """Rather than the values of one target, as text."""
+    are_words = all(isinstance(each, str) and not parse_numeral(each) for each in y)
+    return are_words and not isinstance(data, np.ndarray)
+
+
 def _is_formula_first(first: str, second: Any) -> bool:
     """As R and statsmodels have it. A path can hold a tilde too, so one that exists wins."""
     if second is None or not is_formula(first[1:]) or _names_files(first):
@@ -80,8 +97,10 @@ def _names_files(pattern: str) -> bool:
     return os.path.exists(path) or bool(glob.glob(path, recursive=True))
 
 
-def array_job(spec: Spec, X: Any, y: Any, arrays: dict[str, Any], several: bool = False) -> Job:
-    """With `several`, each column of y is a target."""
+def array_job(
+    spec: Spec, X: Any, y: Any, arrays: dict[str, Any], drops_targets: bool = True
+) -> Job:
+    """Each column of y is a target. Of several, each may drop the rows where it is NaN."""
     named = [y] if isinstance(y, str) else []
     if len(spec.roles) > len(arrays):
         is_constant = PLAIN.fullmatch(spec.sd or "")
@@ -93,20 +112,51 @@ def array_job(spec: Spec, X: Any, y: Any, arrays: dict[str, Any], several: bool 
             "or a table."
         )
     spec.reading.refuse_for_arrays()
-    source = open_arrays(X, y, arrays, several)
+    source = open_arrays(X, y, arrays)
     if not source.is_sparse:
         limits.check_terms(source.width)
     if not source.width and not spec.intercept:
         raise InputError("X has no columns and there is no intercept, so there is nothing to fit.")
-    targets = y.shape[1] if several else 1
-    return Job(spec, source, matrix_design(source.width, spec.intercept, targets))
+    if source.targets == 1:
+        return Job(spec, source, matrix_design(source.width, spec.intercept))
+    names = _names_of_targets(y, source.targets)
+    return Job(spec, source, matrix_design(source.width, spec.intercept, names, drops_targets))
+
+
+def _names_of_targets(y: Any, count: int) -> tuple[str, ...]:
+    given = getattr(y, "column_names", getattr(y, "columns", ()))
+    names = tuple(tidy(name) for name in given if isinstance(name, str))
+    if not count or len(set(names)) < len(names):
+        raise InputError("y must have at least one column, and each its own name.")
+    return names if len(names) == count else _numbered_targets(count)
+
+
+@lru_cache(maxsize=4)
+def _numbered_targets(count: int) -> tuple[str, ...]:
+    return tuple(f"y{number}" for number in range(count))
+
+
+def _columns_of(y: Any) -> dict[str, Any]:
+    """By the name that each has if it does not name itself."""
+    if isinstance(y, list | tuple):
+        y = as_array(y, "y") if y and hasattr(y[0], "__len__") and not isinstance(y[0], str) else y
+    shape: Any = getattr(y, "shape", ())
+    if len(shape) != 2 or shape[1] == 1:
+        return {"y": y}
+    names = _names_of_targets(y, shape[1])
+    labels = getattr(y, "column_names", getattr(y, "columns", None))
+    columns = y.T if labels is None else (y[label] for label in labels)
+    return dict(zip(names, columns, strict=True))
 
 
 def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, Any]) -> Job:
     request = y
     if not isinstance(y, str):
-        request = _target_name(y, data, table)
-        arrays = {**arrays, request: y}
+        targets = {
+            _target_name(own, name, data, table): own for name, own in _columns_of(y).items()
+        }
+        request = " + ".join(map(ticked, targets)) if len(targets) > 1 else next(iter(targets))
+        arrays = {**arrays, **targets}
     source = with_columns(table, arrays)
     roles = dict(bind_roles(spec.roles, source.names))
     where = {"where": roles.pop("where")} if "where" in roles else {}
@@ -123,7 +173,7 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
     )
     weighing = (own for role, own in roles.items() if own.depth and role not in (*OF_LEVELS, TIME))
     computing = {name for role in weighing for name in role.columns()}
-    left_out = sorted(computing - {*design.inputs, design.target_name})
+    left_out = sorted(computing - {*design.inputs, *design.target_names})
     if design.blueprint.dot and left_out:
         text = f"The dot leaves out {listed(left_out)}, which the weights use. To fit it, name it."
         notes.append(Note(text, warns=True))
@@ -139,7 +189,7 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
     return Job(spec, source, design, tuple(notes))
 
 
-def _target_name(y: Any, data: Any, table: Source) -> str:
+def _target_name(y: Any, otherwise: str, data: Any, table: Source) -> str:
     """A series keeps its name. One of the frame's own columns takes that column's place."""
     library = library_of(y)
     if library in {"pandas", "polars"} and y.shape[1:] == (1,):
@@ -152,7 +202,7 @@ def _target_name(y: Any, data: Any, table: Source) -> str:
         columns = list(getattr(data, "columns", ())) if library_of(data) == library else []
         if columns.count(name) == 1 and _is_same_series(data[name], y):
             return tidy(name)
-    name = "y"
+    name = otherwise
     while name in map(loose, table.names):
         name += "_"
     return name
@@ -174,25 +224,21 @@ def _with_settings_per_row(
     return replace(job, spec=spec, source=with_columns(job.source, arrays))
 
 
-def update_job(earlier: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
-    if reader := earlier.reader_of_rows():
-        raise InputError(
-            f"{reader} needs the earlier rows again, so this model cannot be updated. Fit all the "
-            "rows anew."
-        )
-    if earlier.design.lags:
-        raise InputError(
-            "A lag can reach into the earlier rows, so this model cannot be updated. Fit all the "
-            "rows anew."
-        )
-    if earlier.reduction and earlier.design.absorbed:
-        earlier.reduction.check_has_effects()
-    spec, reading, arrays = earlier.spec.for_update(keywords)
-    source, design = matching_rows(earlier.design, data, y, arrays, reading, with_target=True)
+def job_of_more_rows(
+    spec: Spec, design: Design, data: Any, y: Any, keywords: Mapping[str, Any]
+) -> Job:
+    spec, reading, arrays = spec.for_update(keywords)
+    source, reader = matching_rows(design, data, y, arrays, reading, with_target=True)
     notes: tuple[Note, ...] = ()
-    if learners := [learner.title() for learner in earlier.design.learners]:
+    if learners := [learner.title() for learner in design.learners]:
         text = (
             f"An update keeps the knots, centres and scales of the first rows: {listed(learners)}."
         )
         notes = (Note(text),)
-    return Job(spec, source, design, notes, earlier.tally, earlier.design)
+    return Job(spec, source, reader, notes, adds_rows=True, kept_design=design)
+
+
+def update_job(earlier: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
+    earlier.check_adds_rows("updated")
+    job = job_of_more_rows(earlier.spec, earlier.design, data, y, keywords)
+    return replace(job, earlier=earlier.tally)

@@ -11,20 +11,22 @@ import numpy as np
 
 from plumbfit.design.formula.expressions import Expression
 from plumbfit.design.table import TableDesign
-from plumbfit.engine.roles import Roles, bind_roles, read_role, title_of, wanted_by
+from plumbfit.engine.roles import Roles, bind_roles, crossed_roles, read_role, title_of, wanted_by
 from plumbfit.engine.spec import Spec, array_column
 from plumbfit.errors import InputError
 from plumbfit.moments.keys import padded_twins
-from plumbfit.moments.passes import PANEL, TIME, chained
+from plumbfit.moments.passes import GROUPS, PANEL, TIME, chained
 from plumbfit.moments.periods import Step
 from plumbfit.moments.timetable import Places, Timetable
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch, Source, State, Wanted
-from plumbfit.sources.cells.keys import spelled
+from plumbfit.sources.cells.keys import level_names
 from plumbfit.sources.cells.meaning import read_labels
 from plumbfit.sources.columns import Column, Numbers, stacked
 from plumbfit.sources.spool import spooled
 from plumbfit.words import quoted
+
+_UNITS = *GROUPS, PANEL  # within which periods are counted
 
 
 def _places(clock: Roles, batch: Batch) -> tuple[Any, Places]:
@@ -32,7 +34,8 @@ def _places(clock: Roles, batch: Batch) -> tuple[Any, Places]:
     own = {role: read_role(role, each, batch, allows_missing=True) for role, each in clock.items()}
     is_missing = np.logical_or.reduce([each.missing() for each in own.values()])
     rows = np.flatnonzero(~is_missing) if is_missing.any() else slice(None)
-    return rows, Places.of(own[TIME][rows], own[PANEL][rows] if PANEL in own else None)
+    own = {role: values[rows] for role, values in own.items()}
+    return rows, Places.of(own[TIME], crossed_roles(own, _UNITS))
 
 
 class _Part(NamedTuple):
@@ -61,9 +64,9 @@ def _check_timetable(timetable: Timetable, clock: Roles) -> None:
     time, unit = timetable.repeat
     column = quoted(title_of(clock[TIME]))
     problem = f"A lag needs one row for each time, but {column} is {time} on several"
-    if PANEL not in clock:
+    if not clock.keys() & _UNITS:
         raise InputError(f"{problem}. For several units, name them with panel= (--panel).")
-    name = ":".join(spelled(own)[0] for own in unit.spellings)
+    [name] = level_names(unit)
     raise InputError(f"{problem} of the unit {quoted(name)}. Remove the repeats.")
 
 
@@ -123,7 +126,7 @@ class Lagged(Source):
         history: History | None = None,
     ) -> None:
         """`history` is that of a larger table, if this is a part of one."""
-        own = {role: roles[role] for role in (TIME, PANEL) if role in roles}
+        own = {role: roles[role] for role in (TIME, *_UNITS) if role in roles}
         for role, name in own.items():
             if name == array_column(role) and name not in source.names:
                 raise InputError(
@@ -140,6 +143,7 @@ class Lagged(Source):
         self.name = source.name
         self.files = source.files
         self.distributed = source.distributed
+        self.in_memory = source.in_memory
 
     def _own(self, wanted: Wanted) -> Wanted:
         own = {name: as_text for name, as_text in wanted.items() if name not in self._design.lags}
@@ -164,6 +168,11 @@ class Lagged(Source):
         for batch in self._source.batches(self._own(wanted)):
             yield history.added_to(batch, start)
             start += batch.rows
+
+    def each(self, wanted: Wanted, work: Callable[[Batch], State]) -> Iterator[State]:
+        if not self._clock:
+            return super().each(wanted, work)
+        return self._source.each(self._own(wanted), partial(_with_lags, self.history(wanted), work))
 
     def fold(
         self, wanted: Wanted, work: Callable[[Batch], State], merge: Callable[[list[State]], State]

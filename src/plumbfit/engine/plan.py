@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from plumbfit import limits
 from plumbfit.design.base import Design
 from plumbfit.engine.job import Job
 from plumbfit.engine.spec import Spec
@@ -23,32 +24,44 @@ class Plan:
 def make_plan(job: Job) -> Plan:
     spec = job.spec
     needs = spec.needs
-    if job.source.distributed and needs == Needs.ORDERED_PASSES:
+    if job.source.distributed and needs == Needs.ORDERED_PASSES and not spec.splits_rows:
         raise InputError(
             f"{spec.method.title} steps through the rows in turn, so it cannot run on Dask. Use "
             'method="gd".'
         )
     design = job.design
-    is_reduced = bool(design.absorbed) or design.is_instrumented
-    if is_reduced or design.lags or spec.time is not None:
+    if spec.window and len(design.targets) > 1:
+        raise InputError("A table of windows has one target. Fit each on its own.")
+    if design.is_reduced or design.lags or spec.time is not None:
         _check_combination(spec, design)
-    learns = bool(design.learners) and job.earlier is None
-    only_optimum = not needs and spec.is_ordinary and not is_reduced
-    stands_alone = job.earlier is None and not job.updatable
+    learns = bool(design.learners) and not job.adds_rows
+    only_optimum = not needs and spec.is_ordinary and not design.is_reduced
+    stands_alone = not job.adds_rows and not job.updatable
+    matrix_free = job.source.is_sparse and stands_alone and _can_be_matrix_free(job)
+    if not matrix_free:
+        limits.check_terms(design.width)
+    # Groups and windows keep their own rows, but a table of windows must know its levels first.
+    rereads = bool(spec.window and design.categories) if spec.splits_rows else bool(needs)
+    rereads = rereads or (spec.by is not None and len(design.targets) > 1)
     return Plan(
-        bool(needs) or learns or bool(design.lags),
-        learns,
-        job.source.is_sparse and stands_alone and _can_be_matrix_free(job),
-        only_optimum and stands_alone and len(design.targets) == 1,
+        rereads or learns or bool(design.lags), learns, matrix_free, only_optimum and stands_alone
     )
 
 
 def _check_combination(spec: Spec, design: Design) -> None:
     cov = spec.cov
-    if spec.time is not None and not design.lags and not (cov and cov.uses_time):
+    pairs_rows = design.lags or (cov and cov.uses_time)
+    if spec.window and spec.panel is not None and not pairs_rows:
+        raise InputError("For a window within each unit, name the units with by=, not panel=.")
+    if spec.time is not None and not pairs_rows and not spec.window:
         raise InputError(
-            'time and panel serve lag, diff, cov="HAC" and cov="DK", and this fit has none of '
-            "them. To absorb a unit's effects, write y ~ x | unit."
+            'time and panel serve window, lag, diff, cov="HAC" and cov="DK", and this fit has none '
+            "of them. To absorb a unit's effects, write y ~ x | unit."
+        )
+    if design.lags and spec.time is None and spec.by is not None:
+        raise InputError(
+            "With by, the row before may be another group's. Name each row's period with time=, "
+            "for the lags."
         )
     if design.lags and spec.time is None and (spec.where or spec.frequencies):
         raise InputError(
@@ -66,6 +79,11 @@ def _check_combination(spec: Spec, design: Design) -> None:
             'Two-stage least squares is defined for method="exact", with no penalty and without '
             "positive=True."
         )
+    if design.is_instrumented and spec.validate:
+        raise InputError(
+            "Two-stage least squares does not aim to predict, so it has no held-out error. Leave "
+            "out validate."
+        )
     if design.absorbed and spec.method.per_row(one_feature=False):
         raise InputError(
             "With noise for each row, the weights change as the fit does, so effects cannot be "
@@ -81,5 +99,5 @@ def _check_combination(spec: Spec, design: Design) -> None:
 def _can_be_matrix_free(job: Job) -> bool:
     spec = job.spec
     is_quadratic = isinstance(spec.penalty, Ridge | None) and not spec.positive
-    needs_matrix = spec.cross_validates or spec.covariance or not spec.method.matrix_free
+    needs_matrix = spec.folds or spec.splits_rows or spec.covariance or not spec.method.matrix_free
     return job.design.width > SPARSE_MOMENT_TERMS and is_quadratic and not needs_matrix

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -13,29 +14,36 @@ from plumbfit.engine.encoding import Encoded, Encoder
 from plumbfit.engine.fit import warn_of_notes
 from plumbfit.engine.intervals import Intervals
 from plumbfit.engine.lagging import History, Lagged, with_lags
-from plumbfit.engine.predictor import Predictor
+from plumbfit.engine.predictor import Predictor, RowReader
+from plumbfit.engine.roles import Roles
 from plumbfit.errors import InputError, warn
 from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.native.compiled import Array
-from plumbfit.native.threads import ordered_map
-from plumbfit.sources.batch import Batch, Source, Wanted
+from plumbfit.sources.batch import Batch, Source
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.memory import MemoryTable
 from plumbfit.words import counted
 
-_OTHER_REMEDIES = 'leave those rows out, or get NaN for them with unseen="nan" (--unseen nan)'
+OTHER_REMEDIES = 'leave those rows out, or get NaN for them with unseen="nan" (--unseen nan)'
 
 
-class _Gaps(NamedTuple):
+class Gaps(NamedTuple):
     """Complete rows that need a warning."""
 
-    unseen: int  # with NaN for the prediction
-    unbounded: int  # with NaN for its bounds
-    beyond_knots: int
+    unseen: int = 0  # with NaN for the prediction
+    unbounded: int = 0  # with NaN for its bounds
+    beyond_knots: int = 0
+    unfitted: int = 0  # whose model has no fit
 
 
-def _warn_of(gaps: Iterable[_Gaps]) -> None:
-    unseen, unbounded, beyond_knots = map(sum, zip(_Gaps(0, 0, 0), *gaps, strict=True))
+def total_gaps(gaps: Iterable[Gaps]) -> Gaps:
+    return Gaps(*map(sum, zip(Gaps(), *gaps, strict=True)))
+
+
+def _warn_of(gaps: Iterable[Gaps]) -> None:
+    unseen, unbounded, beyond_knots, unfitted = total_gaps(gaps)
+    if unfitted:
+        warn(f"The prediction is NaN for {counted(unfitted, 'row')} whose model has no fit.")
     if unseen:
         warn(
             f"The prediction is NaN for {counted(unseen, 'row')} with a category, or a "
@@ -59,22 +67,29 @@ def refuses_unseen(unseen: Any) -> bool:
     return unseen == "error"
 
 
-class Prediction:
-    """What a caller asked for: values, perhaps with bounds. Results are (outputs, rows)."""
+class Evaluation(ABC):
+    """Some outputs for each row of a source. Results are (outputs, rows)."""
 
     def __init__(
-        self,
-        predictor: Predictor,
-        reading: dict[str, Any],
-        unseen: str,
-        intervals: Intervals | None = None,
+        self, reader: RowReader, reading: dict[str, Any], unseen: str, names: list[str]
     ) -> None:
-        self._predictor = predictor
+        self._reader = reader
         self._reading = reading
         self._refuses_unseen = refuses_unseen(unseen)
-        self._intervals = intervals
         self._history: History | None = None  # of all the partitions, for Dask
-        self.names = ["prediction", "lower", "upper"] if intervals else ["prediction"]
+        self.names = names
+
+    @abstractmethod
+    def fill(self, design: Design, batch: Batch, out: Array) -> Gaps:
+        """Evaluate a batch into `out`, with NaN for rows that have a missing value."""
+
+    def _find_roles(self, names: Sequence[str]) -> Roles:
+        """The columns that it needs beside the terms', among those of a table."""
+        return {}
+
+    def _fill_in_place(self, design: Design, source: Source, out: Array) -> bool:
+        """Whether a shortcut has done for all the rows."""
+        return False
 
     def of(self, rows: Any, arrays: dict[str, Any]) -> Any:
         """One array for each of `names`; lazy for Dask data. `arrays` go with the rows."""
@@ -82,9 +97,8 @@ class Prediction:
             return self._compute(rows, arrays)
         from plumbfit.sources.partitioned import map_rows
 
-        if self._intervals:
-            self._intervals.find_weights(list(map(str, getattr(rows, "columns", ()))))
-        if self._predictor.design.lags:
+        self._find_roles(list(map(str, getattr(rows, "columns", ()))))
+        if self._reader.design.lags:
             self._history = cast(Lagged, self._open(rows, {})[0]).history({})
         outputs = range(len(self.names))
         return [map_rows(rows, arrays, partial(self._one_output, at)) for at in outputs]
@@ -96,50 +110,71 @@ class Prediction:
     def _one_output(self, output: int, rows: Any, arrays: dict[str, Any]) -> Any:
         return self._compute(rows, arrays)[output]
 
-    def _open(self, rows: Any, arrays: dict[str, Any]) -> tuple[Source, Design]:
-        source, design = self._predictor.open(rows, None, arrays, self._reading, with_target=False)
-        if self._intervals:
-            self._intervals.find_weights(source.names)
-        return with_lags(source, design, self._predictor.roles, self._history), design
-
-    def _wanted(self, design: Design) -> Wanted:
-        roles = self._intervals.roles if self._intervals else {}
-        return Encoder(design, roles, with_target=False).wanted()
+    def _open(self, rows: Any, arrays: dict[str, Any]) -> tuple[Source, Encoder]:
+        source, design = self._reader.open(rows, None, arrays, self._reading, with_target=False)
+        encoder = Encoder(design, self._find_roles(source.names), with_target=False)
+        return with_lags(source, design, self._reader.roles, self._history), encoder
 
     def _stream(
-        self, source: Source, design: Design, also: list[str]
+        self, source: Source, encoder: Encoder, also: list[str]
     ) -> Iterator[tuple[Batch, Array]]:
-        def work(batch: Batch) -> tuple[Batch, Array, _Gaps]:
+        def work(batch: Batch) -> tuple[Batch, Array, Gaps]:
             out = np.empty((len(self.names), batch.rows))
-            return batch, out, self._fill(design, batch, out)
+            return batch, out, self.fill(encoder.design, batch, out)
 
-        wanted = {**self._wanted(design), **dict.fromkeys(also, True)}
         all_gaps = []
-        for batch, out, gaps in ordered_map(work, source.batches(wanted)):
+        for batch, out, gaps in source.each(
+            {**encoder.wanted(), **dict.fromkeys(also, True)}, work
+        ):
             all_gaps.append(gaps)
             warn_of_notes(batch.notes)
             yield batch, out
         _warn_of(all_gaps)
 
     def _compute(self, rows: Any, arrays: dict[str, Any]) -> Array:
-        source, design = self._open(rows, arrays)
+        source, encoder = self._open(rows, arrays)
         if not isinstance(source, MemoryTable):
-            return np.hstack([out for _, out in self._stream(source, design, [])])
+            return np.hstack([out for _, out in self._stream(source, encoder, [])])
         out = np.empty((len(self.names), source.rows))
-        if not self._intervals and not self._predictor.span:
-            block = Encoder(design, {}, with_target=False).in_place(source)
-            if block and self._predictor.values(block, out[0]):
-                return out
 
-        def work(batch: Batch) -> _Gaps:
-            own = out[:, batch.offset : batch.offset + batch.rows]
-            return self._fill(design, batch, own)
+        def work(batch: Batch) -> Gaps:
+            return self.fill(
+                encoder.design, batch, out[:, batch.offset : batch.offset + batch.rows]
+            )
 
-        _warn_of(ordered_map(work, source.batches(self._wanted(design))))
+        if not self._fill_in_place(encoder.design, source, out):
+            _warn_of(source.each(encoder.wanted(), work))
         return out
 
-    def _fill(self, design: Design, batch: Batch, out: Array) -> _Gaps:
-        """Evaluate a batch into `out`, with NaN for rows that have a missing value."""
+
+class Prediction(Evaluation):
+    """Of one fit: values, perhaps with bounds."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        reading: dict[str, Any],
+        unseen: str,
+        intervals: Intervals | None = None,
+    ) -> None:
+        names = ["prediction", "lower", "upper"] if intervals else ["prediction"]
+        super().__init__(predictor, reading, unseen, names)
+        self._predictor = predictor
+        self._intervals = intervals
+
+    def _find_roles(self, names: Sequence[str]) -> Roles:
+        if not self._intervals:
+            return {}
+        self._intervals.find_weights(names)
+        return self._intervals.roles
+
+    def _fill_in_place(self, design: Design, source: Source, out: Array) -> bool:
+        if self._intervals or self._predictor.span:
+            return False
+        block = Encoder(design, {}, with_target=False).in_place(source)
+        return bool(block and self._predictor.values(block, out[0]))
+
+    def fill(self, design: Design, batch: Batch, out: Array) -> Gaps:
         unseen = None if self._refuses_unseen else self._predictor.has_unseen_level(batch)
         encoder = Encoder(design, {}, with_target=False)
         gaps = encoder.attempt(batch, partial(self._fill_encoded, batch, out), skipped=unseen)
@@ -147,14 +182,14 @@ class Prediction:
             return gaps
         return gaps._replace(unseen=gaps.unseen + int(np.count_nonzero(unseen)))
 
-    def _fill_encoded(self, batch: Batch, out: Array, encoded: Encoded, checked: bool) -> _Gaps:
-        block, kept, _, values = encoded
+    def _fill_encoded(self, batch: Batch, out: Array, encoded: Encoded, checked: bool) -> Gaps:
+        block, kept, _, values, _ = encoded
         part = out if kept is None else np.empty((len(out), block.rows))
         if not self._predictor.values(block, part[0]) and not checked:
             raise NotFiniteError
         unseen = unbounded = 0
         if self._refuses_unseen:
-            self._predictor.check_predictable(batch, encoded, _OTHER_REMEDIES)
+            self._predictor.check_predictable(batch, encoded, OTHER_REMEDIES)
         elif self._predictor.span:
             outside = self._predictor.span.outside(block)
             part[0, outside] = np.nan
@@ -165,4 +200,4 @@ class Prediction:
             out[:] = np.nan
             out[:, kept] = part
         design: Any = self._predictor.design
-        return _Gaps(unseen, unbounded, design.beyond_knots(values) if design.learners else 0)
+        return Gaps(unseen, unbounded, design.beyond_knots(values) if design.learners else 0)

@@ -11,6 +11,7 @@ from plumbfit.design.inputs import read_category
 from plumbfit.design.matching import matching_rows
 from plumbfit.engine.encoding import Encoded
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.spec import Spec
 from plumbfit.errors import InputError
 from plumbfit.moments.block import OFFSET, Block
 from plumbfit.moments.rowwise import combine
@@ -22,15 +23,34 @@ from plumbfit.sources.reading import Reading
 from plumbfit.words import listed
 
 
-class Predictor:
+class RowReader:
+    """Opens more rows as a model's own were opened."""
+
+    def __init__(self, spec: Spec, design: Design) -> None:
+        self.design = design.structural
+        self.roles = spec.roles
+        self._first_reading = spec.reading
+        self._plain_reading = self._reading(Reading(), with_target=False)
+
+    def _reading(self, given: Reading, with_target: bool) -> Reading:
+        return replace(self._first_reading.followed_by(given), for_prediction=not with_target)
+
+    def open(
+        self, rows: Any, y: Any, arrays: dict[str, Any], reading: dict[str, Any], with_target: bool
+    ) -> tuple[Source, Design]:
+        """`reading` holds the keywords that say how to read a table."""
+        how = self._plain_reading
+        if reading or with_target:
+            how = self._reading(Reading(**reading), with_target)
+        return matching_rows(self.design, rows, y, arrays, how, with_target)
+
+
+class Predictor(RowReader):
     """All that prediction needs, and small enough to send to each Dask task."""
 
     def __init__(self, fit: Fit, checks_span: bool = True) -> None:
+        super().__init__(fit.spec, fit.design)
         parameters = fit.solution.parameters
-        self.design = fit.design.structural
-        self.roles = fit.spec.roles
-        self._first_reading = fit.spec.reading
-        self._plain_reading = self._reading(Reading(), with_target=False)
         self._known = {
             name: frozenset(levels.rows) for name, levels in fit.tally.counts.levels.items()
         }
@@ -89,18 +109,6 @@ class Predictor:
             return bool(np.isfinite(out).all())
         return is_finite
 
-    def _reading(self, given: Reading, with_target: bool) -> Reading:
-        return replace(self._first_reading.followed_by(given), for_prediction=not with_target)
-
-    def open(
-        self, rows: Any, y: Any, arrays: dict[str, Any], reading: dict[str, Any], with_target: bool
-    ) -> tuple[Source, Design]:
-        """`reading` holds the keywords that say how to read a table."""
-        how = self._plain_reading
-        if reading or with_target:
-            how = self._reading(Reading(**reading), with_target)
-        return matching_rows(self.design, rows, y, arrays, how, with_target)
-
     def _unknown(self, name: str, labels: Iterable[str]) -> list[str]:
         known = self._known[name]
         others = [label for label in labels if label not in known]
@@ -117,7 +125,7 @@ class Predictor:
         return unseen
 
     def check_predictable(self, batch: Batch, encoded: Encoded, other_remedies: str) -> None:
-        block, kept, counts, _ = encoded
+        block, kept, counts, *_ = encoded
         for name, levels in counts.levels.items():
             for label in self._unknown(name, levels.rows)[:1]:
                 column = read_category(batch, self._categories[name])

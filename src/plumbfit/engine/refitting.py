@@ -1,10 +1,9 @@
 """A smaller model on the same rows, from the moments alone."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NoReturn
 
 from plumbfit.design.nesting import as_table_design, formula_of, recipes, smaller_design
+from plumbfit.design.table import TableDesign
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.tally import Tally
 from plumbfit.engine.training import fit_of_tally
@@ -13,16 +12,6 @@ from plumbfit.inference.selection import CRITERIA, MOST_EXHAUSTIVE, best_subset
 from plumbfit.moments.mixing import mixed
 from plumbfit.notes import Note
 from plumbfit.words import listed
-
-
-class _NoRows:
-    length = 0
-
-    def fold(self, *_: Any) -> NoReturn:
-        raise InputError("This method reads the rows again, but a model does not keep them.")
-
-    def blocks(self) -> Iterator[Any]:
-        self.fold()
 
 
 def _from_moments_alone(fit: Fit, cov: str | None, action: str) -> Fit:
@@ -45,20 +34,26 @@ def _from_moments_alone(fit: Fit, cov: str | None, action: str) -> Fit:
     return fit
 
 
+def restated(tally: Tally, old: TableDesign, new: TableDesign) -> Tally:
+    """For a design whose columns are sums of multiples of the old one's."""
+    columns = recipes(old, new, tally.merged().labels)
+    levels = {category.name: tally.counts.levels[category.name] for category in new.categories}
+    return Tally(
+        {key: mixed(moments, columns) for key, moments in tally.moments.items()},
+        replace(tally.counts, levels=levels),
+        tally.level_sums and tally.level_sums.summed().mixed(columns).piled(),
+    )
+
+
 def refit(fit: Fit, formula: str, cov: str | None, notes: tuple[Note, ...] = ()) -> Fit:
     fit = _from_moments_alone(fit, cov, "refit")
     large = as_table_design(fit.design)
     small = smaller_design(large, formula, fit.spec.intercept)
-    columns = recipes(large, small, fit.tally.merged().labels)
-    counts = fit.tally.counts
-    levels = {category.name: counts.levels[category.name] for category in small.categories}
-    tally = Tally(
-        {key: mixed(moments, columns) for key, moments in fit.tally.moments.items()},
-        replace(counts, levels=levels, notes=counts.notes + notes),
-    )
     if fit.reduction and fit.design.absorbed:
-        tally.level_sums = fit.reduction.level_sums.mixed(columns).piled()
-    return fit_of_tally(fit.spec, small, small.terms(levels), tally, _NoRows())
+        fit.reduction.check_has_effects()
+    tally = restated(fit.tally, large, small)
+    tally.counts.notes += notes
+    return fit_of_tally(fit.spec, small, tally)
 
 
 def select(fit: Fit, criterion: str, cov: str | None) -> Fit:

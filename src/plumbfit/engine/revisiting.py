@@ -114,12 +114,11 @@ class Examiner:
         effects = self.predictor.effects
         if not effects or not effects.levels.has_singletons:
             return encoded
-        block, kept, counts, values = encoded
+        block, kept, counts, values, _ = encoded
         rows = np.flatnonzero(~effects.are_singletons(block))
         counts.kept = len(rows)
-        return Encoded(
-            block.take(rows), rows if kept is None else kept[rows], counts, values.take(rows)
-        )
+        kept = rows if kept is None else kept[rows]
+        return encoded._replace(block=block.take(rows), kept=kept, values=values.take(rows))
 
     def examine(self, batch: Batch, skipped: Array | None = None) -> "Examined":
         def fitted(encoded: Encoded, checked: bool) -> Examined:

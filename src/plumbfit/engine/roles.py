@@ -21,8 +21,8 @@ from plumbfit.design.inputs import (
     scope_of,
 )
 from plumbfit.errors import InputError
-from plumbfit.moments.keys import crossed
-from plumbfit.moments.passes import CLUSTERS, PANEL, TIME
+from plumbfit.moments.keys import Keys, crossed
+from plumbfit.moments.passes import CLUSTERS, GROUPS, PANEL, TIME
 from plumbfit.moments.periods import Times
 from plumbfit.native.compiled import Array
 from plumbfit.sources.batch import Batch, Wanted
@@ -33,7 +33,7 @@ from plumbfit.words import quoted
 
 Roles = Mapping[str, Expression]
 _COMPUTABLE = "weights", "frequencies", "sd", "where", TIME
-OF_LEVELS = *CLUSTERS, PANEL
+OF_LEVELS = *CLUSTERS, *GROUPS, PANEL
 _ARRAY = re.compile(r"<\w+>")
 _NAME = re.compile(r"<\w+>|[^\W\d][\w ]*")
 
@@ -56,9 +56,10 @@ def bind_roles(given: Mapping[str, str], names: Sequence[str]) -> Roles:
 def _crossing(role: str, text: str) -> Iterator[Expression]:
     """As in state:year(date)."""
     if re.search("[+,~]", text):
+        aim, name = ("group by two", "by") if role in GROUPS else ("cluster in two ways", "cluster")
         raise InputError(
-            f"There is no column {quoted(text)}. To cluster in two ways, write cluster=['a', 'b'] "
-            "or give --cluster twice. For one level per combination, write a:b."
+            f"There is no column {quoted(text)}. To {aim}, write {name}=['a', 'b'] or give "
+            f"--{name} twice. For one level per combination, write a:b."
         )
     for part in map(tidy, re.split("[:^]", text)):
         is_date_part = part.partition("(")[0] in DATE_PARTS and "(" in part
@@ -116,8 +117,7 @@ def read_role(role: str, expression: Expression, batch: Batch, allows_missing: b
         return _read_numbers(role, expression, batch, allows_missing)
     values: Any
     if role != TIME:
-        parts = [part for part in expression.walk() if part.operation != "^"]
-        values = crossed([read_factor(batch, _category(part)) for part in parts])
+        values = crossed([read_factor(batch, each) for each in crossed_columns(expression)])
     elif expression.name is None:
         values = Times(np.array(_computed(expression, batch)[0], np.float64))
     else:
@@ -125,13 +125,22 @@ def read_role(role: str, expression: Expression, batch: Batch, allows_missing: b
     for row in () if allows_missing else np.flatnonzero(values.missing())[:1]:
         raise InputError(
             f"{quoted(title_of(expression))} holds nan at {batch.place(int(row))}, but every row "
-            f"needs a {'unit' if role == PANEL else role}."
+            f"needs a {'unit' if role == PANEL else 'group' if role in GROUPS else role}."
         )
     return values
 
 
-def _category(part: Expression) -> Category:
-    return Category(part.columns()[0], date_part=part.operation * part.is_derived)
+def crossed_columns(role: Expression) -> list[Category]:
+    """Of a role whose values are levels."""
+    if role.operation == "^":
+        return [column for operand in role.operands for column in crossed_columns(operand)]
+    return [Category(role.columns()[0], date_part=role.operation * role.is_derived)]
+
+
+def crossed_roles(values: Mapping[str, Any], roles: Sequence[str]) -> Keys | None:
+    """A level for each combination, in those of the roles that are there."""
+    own = [values[role] for role in roles if role in values]
+    return crossed(own) if own else None
 
 
 def _read_numbers(role: str, expression: Expression, batch: Batch, allows_missing: bool) -> Array:
@@ -182,10 +191,15 @@ def row_weights(extras: Mapping[str, Array]) -> Array | None:
     return product
 
 
-def log_weights(extras: Mapping[str, Array]) -> float:
-    """Σ ln w, which the likelihood needs and the moments lack."""
+def row_log_weights(extras: Mapping[str, Array]) -> Array | None:
+    """ln w, whose sum the likelihood needs and the moments lack."""
     weights = precision_weights(extras)
     if weights is None:
-        return 0.0
-    logs = np.log(weights)
-    return float((logs * extras["frequencies"] if "frequencies" in extras else logs).sum())
+        return None
+    logs: Array = np.log(weights)
+    return logs * extras["frequencies"] if "frequencies" in extras else logs
+
+
+def log_weights(extras: Mapping[str, Array]) -> float:
+    logs = row_log_weights(extras)
+    return 0.0 if logs is None else float(logs.sum())

@@ -1,6 +1,7 @@
 """The rows again, for the passes after the first."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,8 @@ from plumbfit.engine.tally import RowCounts
 from plumbfit.errors import InputError
 from plumbfit.moments.block import Block
 from plumbfit.moments.changed import NUMBERS_AT_ONCE
+from plumbfit.moments.passes import merged_in_order
+from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import Batch, Source, State
 
 
@@ -26,7 +29,7 @@ class SourceRows:
 
     def _source(self) -> Source:
         """A method that has not declared its needs gets all the rows or none."""
-        if self._job.earlier or not self._job.source.rereadable:
+        if self._job.adds_rows or not self._job.source.rereadable:
             raise InputError(
                 f"{self._job.spec.method.title} reads the rows again, but they are gone. If it "
                 "declares `needs = Needs.PASSES`, those of a pipe or an iterator are kept; an "
@@ -44,3 +47,21 @@ class SourceRows:
     def blocks(self) -> Iterator[Block]:
         for batch in self._source().whole(self._encoder.wanted()):
             yield self._encoder.encode(batch, self._trusting).block
+
+
+@dataclass
+class HeldRows:
+    """Those of one group or window, which are blocks already."""
+
+    read: Callable[[], Iterator[Block]]
+    length: int
+
+    @classmethod
+    def of(cls, block: Block) -> "HeldRows":
+        return cls(lambda: iter([block]), block.rows)
+
+    def blocks(self) -> Iterator[Block]:
+        return self.read()
+
+    def fold(self, work: Callable[[Block], State], merge: Callable[[list[State]], State]) -> State:
+        return merged_in_order(ordered_map(work, self.blocks()), merge)

@@ -55,7 +55,7 @@ def _scored(examiner: Examiner, refuses: bool, batch: Batch) -> _Part:
     predictor = examiner.predictor
     skipped = None if refuses else predictor.has_unseen_level(batch)
     rows = examiner.examine(batch, skipped)
-    source, _, counts, _ = rows.encoded
+    source, _, counts, *_ = rows.encoded
     block = Block(
         source.rows,
         [rows.observed, np.abs(rows.residuals)],

@@ -13,10 +13,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from plumbfit import limits
 from plumbfit.checks import checked_count, checked_flag, checked_number
+from plumbfit.engine.window import Window, checked_window
 from plumbfit.errors import InputError
 from plumbfit.keywords import Keyword, check_keywords, keywords_of
-from plumbfit.moments.passes import CLUSTERS, Needs
+from plumbfit.moments.passes import CLUSTERS, GROUPS, Needs
 from plumbfit.sources.reading import Reading
 from plumbfit.words import listed
 
@@ -30,8 +32,13 @@ _ELSEWHERE = {  # keywords of other libraries
     **dict.fromkeys(["vcov", "cov_type", "robust"], "Use cov or cluster. "),
     **dict.fromkeys(["absorb", "fixef", "entity_effects"], "Write y ~ x | firm. "),
     "maxlags": "Use lags. ",
+    **dict.fromkeys(["groupby", "group_by", "groups", "split"], "Use by. "),
+    **dict.fromkeys(["min_periods", "min_nobs"], "Use min_rows. "),
+    "cv": "Use validate. ",
 }
-_MOST_NAMES = 5  # in a list that is taken for the names of columns
+_ROLES_OF_LISTS = {"cluster": CLUSTERS, "by": GROUPS}
+_MOST_NAMES = 5  # in a list that is taken for the names of columns, unless it may have more
+FOLDS = 5
 
 
 def _method(given: Any, name: str) -> Method:
@@ -72,6 +79,13 @@ def _penalty(given: Any, name: str) -> Penalty:
     if isinstance(given, str) and given in PENALTIES:
         return PENALTIES[given]()
     raise InputError(f"{name} must be pf.Ridge(), pf.Lasso() or pf.ElasticNet(), not {given!r}.")
+
+
+def _folds(given: Any, name: str) -> int:
+    is_whole = isinstance(given, numbers.Integral) and not isinstance(given, bool)
+    if not is_whole or not 2 <= given <= limits.FOLDS:
+        raise InputError(f"{name} is a number of folds, from 2 to {limits.FOLDS}, not {given!r}.")
+    return int(given)
 
 
 def array_column(role: str) -> str:
@@ -123,7 +137,7 @@ class Spec:
         repeats=True,
     ).field()
     time: str | None = Keyword(
-        "Each row's period, for lag, diff, HAC and DK. Without it, the rows are in time order.",
+        "Each row's period, for window, lag, diff, HAC and DK. Without it, rows are in time order.",
         "COLUMN",
         is_column=True,
     ).field()
@@ -154,6 +168,23 @@ class Spec:
         is_column=True,
         per_table=True,
     ).field()
+    by: str | tuple[str, ...] | None = Keyword(
+        "Fit one model for each group of rows.", "COLUMN", is_column=True, repeats=True
+    ).field()
+    window: Window | None = Keyword(
+        "Fit each row with those before it: a number of rows, a time such as 30d, or expanding.",
+        "LENGTH",
+        check=checked_window,
+    ).field()
+    min_rows: int | None = Keyword(
+        "The fewest complete rows in a window. By default all, or one more than the parameters.",
+        "N",
+        check=checked_count,
+        parse=int,
+    ).field()
+    validate: int | None = Keyword(
+        "Find the error on held-out rows, with this many folds.", "K", check=_folds, parse=int
+    ).field()
 
     reading: Reading = Reading()
     # Of cross-validation's rules. Version 1 hashes the whole row, and never extends its grid.
@@ -179,6 +210,12 @@ class Spec:
         if self.sd is not None and not method.is_least_squares:
             raise InputError(f"{method.title} cannot take sd. Give the method its own y_sd.")
         self._check_periods()
+        self._check_window()
+        if self.validate and (method.needs or method.per_row(one_feature=False)):
+            raise InputError(
+                f"validate refits from each fold's moments, but {method.title.lower()} needs the "
+                "rows here. Hold some rows out with where=, and use score on them."
+            )
         if self.covariance and (obstacle := self._obstacle_to_robust_errors()):
             raise InputError(
                 f"Robust and clustered standard errors do not hold with {obstacle}. Leave out one "
@@ -195,6 +232,20 @@ class Spec:
             raise InputError(
                 "Newey-West errors need one row for each time, so leave out frequencies."
             )
+
+    def _check_window(self) -> None:
+        window = self.window
+        if window is None:
+            if self.min_rows is not None:
+                raise InputError("min_rows goes with window.")
+        elif window.is_timed and self.time is None:
+            raise InputError(
+                f"A window of {window.text} needs each row's time. Name it with time=."
+            )
+        elif window.rows and (self.min_rows or 0) > window.rows:
+            raise InputError(f"A window of {window.text} never has min_rows, {self.min_rows:,}.")
+        elif self.validate:
+            raise InputError("A table of windows has no held-out error, so leave out validate.")
 
     def _obstacle_to_robust_errors(self) -> str | None:
         if self.penalty:
@@ -214,7 +265,9 @@ class Spec:
     def for_update(self, keywords: Mapping[str, Any]) -> tuple[Spec, Reading, dict[str, Any]]:
         """The same for more rows of the model that this spec made, with how to read them."""
         own, reading, arrays = sorted_keywords(keywords)
-        for name in own.keys() - UPDATE_KEYWORDS.keys():
+        if self.by is not None:
+            own["by"] = self.by_for_more_rows(own.get("by"))
+        for name in own.keys() - UPDATE_KEYWORDS.keys() - {"by" * (self.by is not None)}:
             raise InputError(f"An update keeps the model's own options, so leave out {name}.")
         for role, name in self.roles.items():
             if role in UPDATE_KEYWORDS and role not in own and name == array_column(role):
@@ -227,12 +280,23 @@ class Spec:
             raise InputError("This model was fitted without known sd, so leave out sd.")
         return replace(self, **own), self.reading.followed_by(reading), arrays
 
+    def by_for_more_rows(self, given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        if given is None and any(self.roles.get(role) == array_column(role) for role in GROUPS):
+            raise InputError("These models were fitted with by as an array, so give by here too.")
+        return self.by if given is None else given
+
+    @cached_property
+    def lone(self) -> Spec:
+        """That of one group, or of one window."""
+        return replace(self, by=None, window=None, min_rows=None)
+
     @cached_property
     def roles(self) -> dict[str, str]:
         """The columns that describe rows, rather than enter the model."""
         given = {name: getattr(self, name) for name in _COLUMN_KEYWORDS}
-        if isinstance(self.cluster, tuple):
-            given |= zip(CLUSTERS, self.cluster, strict=False)
+        for name, roles in _ROLES_OF_LISTS.items():
+            if isinstance(given[name], tuple):
+                given |= zip(roles, given[name], strict=False)
         given |= self.method.per_row(one_feature=False)
         return {role: name for role, name in given.items() if isinstance(name, str)}
 
@@ -256,9 +320,28 @@ class Spec:
             needs.append(self.covariance.needs)
         return max(needs)
 
+    @property
+    def reader_of_rows(self) -> str | None:
+        """What makes a fit from more than the moments, if anything does."""
+        method = self.method
+        if method.per_row(one_feature=False):
+            return f"{method.title} with a setting for each row"
+        if method.needs:
+            return method.title
+        return "A robust covariance" if self.needs else None
+
     @cached_property
     def cross_validates(self) -> bool:
         return self.penalty is not None and self.penalty.alpha is None
+
+    @cached_property
+    def folds(self) -> int:
+        """How many the rows are dealt into, if any."""
+        return self.validate or FOLDS * self.cross_validates
+
+    @property
+    def splits_rows(self) -> bool:
+        return self.by is not None or self.window is not None
 
     @property
     def is_weighted(self) -> bool:
@@ -280,9 +363,10 @@ UPDATE_KEYWORDS |= keywords_of(Reading)
 _COLUMN_KEYWORDS = [name for name, keyword in KEYWORDS.items() if keyword.is_column]
 
 
-def _cluster_ways(given: Any) -> list[Any]:
+def _several_columns(given: Any, name: str) -> list[Any]:
     """A list is one label for each row, unless it is short and holds names or columns."""
     shape: Any = getattr(given, "shape", ())
+    most = len(_ROLES_OF_LISTS[name])
     ways = [given]
     if len(shape) == 2 and shape[1] > 1:
         names = getattr(given, "column_names", getattr(given, "columns", None))
@@ -291,10 +375,11 @@ def _cluster_ways(given: Any) -> list[Any]:
         isinstance(given, list | tuple) and given and all(hasattr(x, "__len__") for x in given[:9])
     ):
         are_text = all(isinstance(each, str) for each in given[:9])
-        are_labels = are_text and (len(given) > _MOST_NAMES or 1 < len(set(given)) < len(given))
+        is_long = len(given) > max(most, _MOST_NAMES)
+        are_labels = are_text and (is_long or 1 < len(set(given)) < len(given))
         ways = [given] if are_labels else list(given)
-    if len(ways) > len(CLUSTERS):
-        raise InputError(f"cluster takes up to {len(CLUSTERS)} columns, not {len(ways):,}.")
+    if len(ways) > most:
+        raise InputError(f"{name} takes up to {most} columns, not {len(ways):,}.")
     return ways
 
 
@@ -315,12 +400,13 @@ def sorted_keywords(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Readin
             own[name] = value
         elif name == "sd" and isinstance(value, numbers.Real):
             own[name] = repr(checked_number(value, name, inclusive=False))
-        elif name == "cluster" and value is not None:
-            columns |= zip(CLUSTERS, _cluster_ways(value), strict=False)
+        elif name in _ROLES_OF_LISTS and value is not None:
+            columns |= zip(_ROLES_OF_LISTS[name], _several_columns(value, name), strict=False)
         elif value is not None:
             columns[name] = value
     names, arrays = name_columns(columns)
     own |= names
-    if CLUSTERS[1] in own:
-        own["cluster"] = tuple(own.pop(role) for role in CLUSTERS if role in own)
+    for name, roles in _ROLES_OF_LISTS.items():
+        if roles[1] in own:
+            own[name] = tuple(own.pop(role) for role in roles if role in own)
     return own, Reading(**reading) if reading else Spec.reading, arrays

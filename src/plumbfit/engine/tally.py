@@ -80,7 +80,7 @@ def _fewer(notes: Collection[Note]) -> tuple[Note, ...]:
     return *ranked[:_MOST_NOTES], _MORE_NOTES
 
 
-def _merge_counts(parts: Sequence[RowCounts]) -> RowCounts:
+def merge_counts(parts: Sequence[RowCounts]) -> RowCounts:
     dropped_by: Counter[str] = Counter()
     for part in parts:
         dropped_by.update(part.dropped_by)
@@ -121,5 +121,5 @@ class Tally:
 def merge_tallies(parts: Sequence[Tally]) -> Tally:
     moments = merge_by_key([part.moments for part in parts])
     piles = [part.level_sums for part in parts if part.level_sums]
-    counts = _merge_counts([part.counts for part in parts])
+    counts = merge_counts([part.counts for part in parts])
     return Tally(moments, counts, merge_piles(piles) if piles else None)

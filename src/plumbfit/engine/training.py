@@ -1,6 +1,7 @@
 """The route that every fit takes: a pass for the tally, then the method, then the covariance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import cast
 
@@ -13,12 +14,13 @@ from plumbfit.engine.learning import learned_design
 from plumbfit.engine.plan import Plan, make_plan
 from plumbfit.engine.rows import SourceRows
 from plumbfit.engine.spec import Spec
-from plumbfit.engine.tally import Tally, merge_tallies
+from plumbfit.engine.tally import RowCounts, Tally, merge_tallies
 from plumbfit.engine.tallying import first_pass
 from plumbfit.errors import ConvergenceError
 from plumbfit.inference.errors import from_known_noise
+from plumbfit.moments.factor import Factor
 from plumbfit.moments.operator import ScatterOperator
-from plumbfit.moments.passes import Rows
+from plumbfit.moments.passes import NO_ROWS, Rows
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.sparse_scatter import SparseScatter
 from plumbfit.native.extended import Extended
@@ -26,18 +28,24 @@ from plumbfit.solvers.base import Problem, Solution, unfinished
 from plumbfit.sources.spool import rereadable
 
 
-def train(job: Job, spec_by_target: Sequence[Spec] = ()) -> list[Fit]:
-    """One fit for each target. Their specs may differ from the job's in the penalty's strength."""
+def train(job: Job) -> Fit:
     plan = make_plan(job)
     if not plan.rereads:
-        return _train(job, plan, spec_by_target)
-    with rereadable(job.source) as source:
+        return train_prepared(job, plan)
+    with prepared(job, plan) as ready:
+        return train_prepared(ready, plan)
+
+
+@contextmanager
+def prepared(job: Job, plan: Plan) -> Iterator[Job]:
+    """With its lags, knots and scales, and with rows that can be read as often as it needs."""
+    with rereadable(job.source) if plan.rereads else nullcontext(job.source) as source:
         job = replace(job, source=source)
         if job.design.lags:
             _add_lags(job, cast(TableDesign, job.design))
         if plan.learns:
             job.design = learned_design(cast(TableDesign, job.design), job.source, job.encoder())
-        return _train(job, plan, spec_by_target)
+        yield job
 
 
 def _add_lags(job: Job, design: TableDesign) -> None:
@@ -46,50 +54,60 @@ def _add_lags(job: Job, design: TableDesign) -> None:
     job.design = TableDesign(blueprint, blueprint.formula())
 
 
-def _train(job: Job, plan: Plan, spec_by_target: Sequence[Spec]) -> list[Fit]:
-    encoder = job.encoder()
-    tally, optimum = first_pass(job, plan, encoder)
-    rows = SourceRows(job, encoder, tally.counts)
-    design = job.earlier_design or job.design
+def add_origin(job: Job, counts: RowCounts) -> None:
+    """Note where the rows came from, and what planning made of them."""
     if job.source.files:
-        tally.counts.add_files(job.source.files)
+        counts.add_files(job.source.files)
     if job.notes:
-        tally.counts.notes = job.notes + tally.counts.notes
-    if job.earlier:
-        tally = merge_tallies([job.earlier, tally])
+        counts.notes = job.notes + counts.notes
+
+
+def check_counts(job: Job, counts: RowCounts) -> None:
+    design = job.kept_design or job.design
     remedy = describe_lags(job.spec, design.blueprint.step) if design.lags else ""
-    tally.counts.check_has_rows(job.source.name, remedy)
-    design.check_levels(tally.counts.levels)
+    counts.check_has_rows(job.source.name, remedy)
+    design.check_levels(counts.levels)
+
+
+def check_factors(design: Design, tally: Tally) -> None:
     if tally.level_sums:
         from plumbfit.engine.effects import check_spellings
 
         check_spellings(design, tally.level_sums.summed())
-    fits = []
-    for number, target in enumerate(design.targets):
-        spec = spec_by_target[number] if spec_by_target else job.spec
-        terms = design.terms(tally.counts.levels, target)
-        fits.append(fit_of_tally(spec, design, terms, tally, rows, plan.matrix_free, optimum))
-    return fits
+
+
+def train_prepared(job: Job, plan: Plan) -> Fit:
+    encoder = job.encoder()
+    tally, optimum = first_pass(job, plan, encoder)
+    rows = SourceRows(job, encoder, tally.counts)
+    design = job.kept_design or job.design
+    add_origin(job, tally.counts)
+    if job.earlier:
+        tally = merge_tallies([job.earlier, tally])
+    check_counts(job, tally.counts)
+    check_factors(design, tally)
+    return fit_of_tally(job.spec, design, tally, rows, plan.matrix_free, optimum)
 
 
 def fit_of_tally(
     spec: Spec,
     design: Design,
-    terms: TermList,
     tally: Tally,
-    rows: Rows,
+    rows: Rows = NO_ROWS,
     matrix_free: bool = False,
     optimum: Extended | None = None,
+    factor: Factor | None = None,
 ) -> Fit:
     """Solve for one target. A descent that fails raises an error that holds its `Fit` so far."""
+    terms = design.terms(tally.counts.levels)
     labels = terms.labels[-1:] if matrix_free else terms.labels
     reduction = None
-    if design.absorbed or design.is_instrumented:
+    if design.is_reduced:
         from plumbfit.engine.reduction import Reduction
 
         reduction = Reduction(design, terms, tally)
     moments = reduction.moments if reduction else tally.merged()
-    scatter = Scatter(moments, labels, design.intercept, optimum)
+    scatter = Scatter(moments, labels, design.intercept, optimum, factor)
     operator = SparseScatter(next(rows.blocks()), scatter) if matrix_free else scatter
     first_stage: tuple[float, ...] = ()
     if reduction:

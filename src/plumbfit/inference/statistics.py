@@ -34,6 +34,38 @@ def f_p_value(statistic: Any, df: Any, df_resid: float) -> Any:
     return chdtrc(df, statistic * df) if df_resid == math.inf else fdtrc(df, df_resid, statistic)
 
 
+def _t_p_value(t: Array, df: Any) -> Any:
+    from scipy.special import stdtr
+
+    return 2 * stdtr(df, -np.abs(t))
+
+
+def critical_value(level: float, df: Any) -> Any:
+    from scipy.special import stdtrit
+
+    if not (isinstance(level, int | float | np.floating) and 0.5 <= level < 1):
+        raise InputError(
+            f"level must be at least 0.5 and below 1, not {level!r}. It is the share that an "
+            "interval covers: 0.95 for 95%."
+        )
+    distinct, places = np.unique(df, return_inverse=True)
+    return -stdtrit(distinct, (1 - level) / 2)[places].reshape(np.shape(df))
+
+
+def term_columns(estimates: Array, stderr: Array, df: Any, level: float) -> dict[str, Array]:
+    """Those of the table of terms. Where `df` is NaN, there are no tests."""
+    margin = critical_value(level, df) * stderr
+    t = _ratio(estimates, stderr + np.where(np.isnan(df), np.nan, 0.0))
+    return {
+        "estimate": estimates,
+        "stderr": stderr,
+        "t": t,
+        "p": _t_p_value(t, df),
+        "lower": estimates - margin,
+        "upper": estimates + margin,
+    }
+
+
 def wald_f(effects: Array, covariance: Array) -> float:
     """NaN if the covariance is singular."""
     count = len(effects)
@@ -229,35 +261,21 @@ class Statistics:
 
     @cached_property
     def p_values(self) -> Array:
-        from scipy.special import stdtr
-
-        return frozen(2 * stdtr(self.df_tests, -np.abs(self.t_values)))
+        return frozen(_t_p_value(self.t_values, self.df_tests))
 
     def critical_value(self, level: float) -> float:
-        from scipy.special import stdtrit
-
-        if not (isinstance(level, int | float | np.floating) and 0.5 <= level < 1):
-            raise InputError(
-                f"level must be at least 0.5 and below 1, not {level!r}. It is the share that an "
-                "interval covers: 0.95 for 95%."
-            )
-        return -float(stdtrit(self.df_tests, (1 - level) / 2))
+        return float(critical_value(level, self.df_tests))
 
     def conf_int(self, level: float) -> Array:
         margin = self.critical_value(level) * self._stderr_for_tests
         return np.column_stack([self.estimates - margin, self.estimates + margin])
 
+    @property
+    def df_if_tested(self) -> float:
+        return math.nan if self.perfect else self.df_tests
+
     def columns(self, level: float) -> dict[str, Array]:
-        """Those of the table of terms."""
-        lower, upper = self.conf_int(level).T
-        return {
-            "estimate": self.estimates,
-            "stderr": self.stderr,
-            "t": self.t_values,
-            "p": self.p_values,
-            "lower": lower,
-            "upper": upper,
-        }
+        return term_columns(self.estimates, self.stderr, self.df_if_tested, level)
 
     @property
     def df_model(self) -> int:

@@ -7,7 +7,7 @@ import numbers
 import os
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -206,6 +206,11 @@ class Model:
         return penalty and replace(penalty, alpha=self.alpha)
 
     @property
+    def cv_rmse(self) -> float:
+        """The root mean squared error on held-out rows, with `validate` or a chosen `alpha`."""
+        return self._fit.held_out.rmse
+
+    @property
     def reduced_chi2(self) -> float:
         """With `sd` or total least squares: about 1 if the given noise explains the scatter."""
         return self._fit.reduced_chi2
@@ -400,7 +405,7 @@ def _announced(fit: Fit) -> Model:
 
 def trained(job: Job) -> Model:
     try:
-        [fit] = train(job)
+        fit = train(job)
     except ConvergenceError as error:
         error.run = error.run and Model(error.run)
         raise
@@ -410,11 +415,4 @@ def trained(job: Job) -> Model:
 def _from_text(text: bytes) -> Model:
     from plumbfit.store.file import loads
 
-    return Model(loads(text, "the pickled model"))
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model file. This runs no code from it, and opens no other file."""
-    from plumbfit.store.file import read
-
-    return Model(read(path))
+    return Model(cast(Fit, loads(text, "the pickled model")))

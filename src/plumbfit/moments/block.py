@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -22,6 +22,10 @@ OFFSET = "offset"  # in `Block.extras`: what was taken from the target, and belo
 LEVELS = "levels"  # likewise: the number of the row's level in each absorbed factor
 LEVERAGE = "leverage"  # likewise: what absorbed effects add to the row's leverage
 _SLAB_WORK = 2**21  # exact products; fewer take less time than waking a thread
+
+
+def target_labels(count: int) -> tuple[int, ...]:
+    return tuple(range(TARGET, TARGET - count, -1))
 
 
 class Sparse(NamedTuple):
@@ -77,6 +81,11 @@ class Block:
     @property
     def dense_width(self) -> int:
         return len(self.labels) - self.sparse.width
+
+    @property
+    def numbers(self) -> int:
+        """About how many it holds."""
+        return self.rows * self.dense_width + 2 * len(self.sparse.values)
 
     @property
     def count(self) -> int:
@@ -145,9 +154,37 @@ class Block:
 
     def column(self, label: Label) -> Array:
         """The first dense column with this label, in place."""
-        columns = (c for array in self.dense for c in np.atleast_2d(array.T))
-        column: Array = next(islice(columns, self.labels.index(label), None))
-        return column
+        return next(islice(self.dense_columns(), self.labels.index(label), None))
+
+    def dense_columns(self) -> Iterator[Array]:
+        return (column for array in self.dense for column in np.atleast_2d(array.T))
+
+    def parts(self) -> list[tuple[Label, int]]:
+        """Each column's label, and how many columns before it have that label too."""
+        seen: dict[Label, int] = {}
+        parts = []
+        for label in self.labels:
+            seen[label] = seen.get(label, -1) + 1
+            parts.append((label, seen[label]))
+        return parts
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(array).all() for array in (*self.dense, self.sparse.values))
+
+    def compact(self) -> Block:
+        """Without the sparse columns and the levels that only other rows had."""
+        extras = {
+            role: own.compact() if isinstance(own, Keys) else own
+            for role, own in self.extras.items()
+        }
+        block = replace(self, extras=extras, factors=tuple(keys.compact() for keys in self.factors))
+        if self.sparse.width:
+            used, columns = np.unique(self.sparse.columns, return_inverse=True)
+            kept = [*range(self.dense_width), *(used + self.dense_width).tolist()]
+            block.labels = tuple(self.labels[at] for at in kept)
+            block.precision = tuple(self.precision[at] for at in kept)
+            block.sparse = self.sparse._replace(columns=columns, width=len(used))
+        return block
 
     def positions(self, index: Mapping[Label, int]) -> Array:
         """Where each column belongs in `index`; -1 if nowhere."""
@@ -204,29 +241,3 @@ def _copy_columns(addresses: Array, first: int, shifts: Array, memory: Array, ou
             shift = shifts[j]
             for r in range(count):
                 to[r] = column[r] - shift
-
-
-def concatenate(blocks: Sequence[Block]) -> Block:
-    """Stack blocks into one. A column that a block lacks is zero there."""
-    if len(blocks) == 1:
-        return blocks[0]
-    rows = sum(block.rows for block in blocks)
-    dense_labels = dict.fromkeys(x for b in blocks for x in b.labels[: b.dense_width])
-    sparse_labels = dict.fromkeys(x for b in blocks for x in b.labels[b.dense_width :])
-    dense_index = {label: i for i, label in enumerate(dense_labels)}
-    sparse_index = {label: i for i, label in enumerate(sparse_labels)}
-    origin = np.zeros(len(dense_index))
-    dense = np.hstack([block.matrix(dense_index, origin) for block in blocks]).T
-    sparse = NO_SPARSE
-    if sparse_labels:
-        lengths = np.concatenate([np.diff(block.sparse.starts) for block in blocks])
-        columns = [b.positions(sparse_index)[b.dense_width :][b.sparse.columns] for b in blocks]
-        values = np.concatenate([block.sparse.values for block in blocks])
-        starts = np.append(0, np.cumsum(lengths))
-        sparse = Sparse(starts, np.concatenate(columns), values, len(sparse_labels))
-    labels = (*dense_labels, *sparse_labels)
-    weights = [block.weights for block in blocks if block.weights is not None]
-    precision = (max(max(block.precision) for block in blocks),) * len(labels)
-    return Block(
-        rows, [dense], labels, precision, sparse, np.concatenate(weights) if weights else None
-    )

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from plumbfit.moments.block import Block
+from plumbfit.moments.block import TARGET, Block, Label, target_labels
 from plumbfit.moments.precision import DOUBLE, digits_used
 from plumbfit.native import vectors as v
 from plumbfit.native.compiled import Array, helper, kernel
@@ -44,7 +44,7 @@ class NotFiniteError(Exception):
 
 
 @helper
-def _exponent(peak: float) -> float:
+def exponent_of(peak: float) -> float:
     """Clamped, so that both 2^exponent and its inverse are finite."""
     exponent = float(math.frexp(peak)[1]) if peak > 0.0 else EMPTY_EXPONENT
     return min(max(exponent, EMPTY_EXPONENT), -EMPTY_EXPONENT)
@@ -92,18 +92,18 @@ def _review(frame: Array, notes: Array, width: int, exact: bool) -> int:
         origin = abs(frame[ORIGIN, j])
         if math.isinf(peak):
             return _NOT_FINITE
-        frame[EXPONENT, j] = _exponent(max(peak, origin))
+        frame[EXPONENT, j] = exponent_of(max(peak, origin))
         if exact and origin != 0.0 and peak > origin / 2:  # beyond Sterbenz's lemma
             frame[ORIGIN, j] = 0.0
             outcome = _RETRY
         elif peak != 0.0 and not 1e-60 < peak * notes[_SCALE, j] < 1e60:
-            notes[_SCALE, j] = shifted(1.0, -_exponent(peak))
+            notes[_SCALE, j] = shifted(1.0, -exponent_of(peak))
             outcome = _RETRY
     return outcome
 
 
 @kernel
-def _dense_sums(
+def dense_sums(
     addresses: Array,
     rows: int,
     width: int,
@@ -195,7 +195,7 @@ def _dense_sums(
 
 
 @kernel
-def _sparse_sums(
+def sparse_sums(
     addresses: Array,
     starts: Array,
     columns: Array,
@@ -221,7 +221,7 @@ def _sparse_sums(
             frame[DIGITS, j] = digits_used(address(values) + 8 * k, 1, frame[DIGITS, j])
     for j in range(full_width):
         if j >= width:
-            frame[EXPONENT, j] = _exponent(scales[j])
+            frame[EXPONENT, j] = exponent_of(scales[j])
         scales[j] = shifted(1.0, -frame[EXPONENT, j])
     dense[0] = 1.0
     for row in range(rows):
@@ -252,9 +252,16 @@ def _sparse_sums(
 
 
 @lru_cache(maxsize=64)
-def _most_slabs(rows: int, size: int) -> int:
-    """Each slab's sums cost memory and a merge, which its rows must outweigh."""
-    return min(rows // (8 * size), max(2**24 // size**2, 2), 64)
+def _most_slabs(rows: int, size: int, products: int) -> int:
+    """Each slab's sums cost memory and a merge, which the `products` of its rows must outweigh."""
+    sparsity = max(size * size // (2 * products), 1)
+    return min(rows // (8 * size * sparsity**2), max(2**24 // size**2, 2), 64)
+
+
+def _trailing_targets(labels: tuple[Label, ...]) -> int:
+    last = labels[-1] if labels else 0
+    count = -last if isinstance(last, int) and last < TARGET else 0
+    return count if count and labels[-count:] == target_labels(count) else 0
 
 
 def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> tuple[Array, Array]:
@@ -265,7 +272,9 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
     size = len(block.labels) + 1
     width = block.dense_width + 1
     weights = block.weights
-    slabs = block.slabs(size * (size + 24) // 2, _most_slabs(block.rows, size) if threaded else 1)
+    targets = _trailing_targets(block.labels[: width - 1])
+    products = size * (size + 24) // 2 - targets**2 // 2
+    slabs = block.slabs(products, _most_slabs(block.rows, size, products) if threaded else 1)
     sums = np.zeros((len(slabs), 2, size, size))
     frames = np.zeros((len(slabs), 3, size))
     plain = None
@@ -273,15 +282,15 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
         plain = True
         frames[:, ORIGIN, 1:width] = plain_origin
     if weights is not None:
-        frames[:, EXPONENT, 0] = _exponent(float(weights.max(initial=0.0)))
-    corners = tile_corners(width, PLAIN_SHAPE if plain else EXACT_SHAPE)
+        frames[:, EXPONENT, 0] = exponent_of(float(weights.max(initial=0.0)))
+    corners = tile_corners(width, PLAIN_SHAPE if plain else EXACT_SHAPE, targets)
 
     def fill(number: int) -> None:
         rows, addresses = slabs[number]
         own = None if weights is None else weights[rows]
         ahead = np.zeros(width, np.int64)  # made here, since each kind of array is slow to compile
         count = rows.stop - rows.start
-        if not _dense_sums(
+        if not dense_sums(
             addresses, count, width, own, plain, corners, ahead, sums[number], frames[number]
         ):
             raise NotFiniteError
@@ -289,6 +298,6 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
     fill(0) if len(slabs) == 1 else share_out(fill, len(slabs))
     if size > width:
         weights = np.zeros(0) if weights is None else weights
-        if not _sparse_sums(slabs[0][1], *block.sparse[:3], weights, width, sums[0], frames[0]):
+        if not sparse_sums(slabs[0][1], *block.sparse[:3], weights, width, sums[0], frames[0]):
             raise NotFiniteError
     return sums, frames

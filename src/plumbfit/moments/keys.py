@@ -49,6 +49,13 @@ class Keys:
         index = Index(self.codes)
         return Keys(self.values, self.spellings)[self.codes[index.firsts]], index.codes
 
+    def compact(self) -> Keys:
+        """Without the levels that only other rows had."""
+        if self.codes is None:
+            return self
+        levels, codes = self.distinct()
+        return Keys(levels.values, levels.spellings, codes)
+
     @cached_property
     def _index(self) -> Index:
         return Index(self.values)
@@ -61,6 +68,8 @@ class Keys:
 
 def joined(parts: Sequence[Keys]) -> tuple[Keys, list[Array]]:
     """Of sets of distinct keys: (all the levels, where those of each part are among them)."""
+    if len(parts) == 1:
+        return parts[0], [np.arange(len(parts[0]), dtype=np.int32)]
     filled = [part for part in parts if len(part)] or parts[:1]
     values = np.concatenate([part.values for part in filled])
     columns = zip(*(part.spellings for part in filled), strict=True)

@@ -22,9 +22,11 @@ _SPANS = {"day": _DAY, "hour": _DAY // 24, "minute": 60 * 10**6, "second": 10**6
 class Times:
     values: Array  # numbers or, with a `clock`, microseconds from 1970 in UTC; NaN for missing
     clock: Array | None = None  # the same on each date's own clock
+    nanoseconds: Array | None = None  # from the microsecond, unless all are 0
 
     def __getitem__(self, rows: Any) -> Times:
-        return Times(self.values[rows], None if self.clock is None else self.clock[rows])
+        others = (None if own is None else own[rows] for own in (self.clock, self.nanoseconds))
+        return Times(self.values[rows], *others)
 
     def missing(self) -> Array:
         missing: Array = np.isnan(self.values)
@@ -32,6 +34,9 @@ class Times:
 
     def clock_or_nan(self) -> Array:
         return np.broadcast_to(np.nan, self.values.shape) if self.clock is None else self.clock
+
+    def nanoseconds_or_zero(self) -> Array:
+        return np.zeros(len(self.values)) if self.nanoseconds is None else self.nanoseconds
 
     def label(self, row: int) -> str:
         if self.clock is None:
@@ -41,7 +46,10 @@ class Times:
 
 def concatenated(parts: list[Times]) -> Times:
     values = np.concatenate([part.values for part in parts])
-    return times_with(values, np.concatenate([part.clock_or_nan() for part in parts]))
+    times = times_with(values, np.concatenate([part.clock_or_nan() for part in parts]))
+    if any(part.nanoseconds is not None for part in parts):
+        times.nanoseconds = np.concatenate([part.nanoseconds_or_zero() for part in parts])
+    return times
 
 
 def times_with(values: Array, clock: Array) -> Times:

@@ -28,9 +28,10 @@ class Pile(Generic[Part]):
         return self.parts[0]
 
 
-def merge_piles(piles: Sequence[Pile[Part]]) -> Pile[Part]:
+def merge_piles(piles: Sequence[Pile[Part]], patience: int = 0) -> Pile[Part]:
+    """Up to `patience` bytes are left as they are."""
     pile = Pile([part for each in piles for part in each.parts], piles[0].add)
     sizes = [part.nbytes for part in pile.parts]
-    if sum(sizes) > 1.5 * max(sizes):
+    if sum(sizes) > max(1.5 * max(sizes), patience):
         pile.summed()
     return pile

@@ -25,17 +25,23 @@ from plumbfit.native.extended import Extended
 from plumbfit.native.pairs import add, divide, multiply, shifted
 
 # The moments are right to about 1e-30, so a residual norm is uncertain by about its square root.
-_RESOLUTION = 2.0**-47
-_ZERO_RESIDUAL = 2.0**-51
+RESOLUTION = 2.0**-47
+ZERO_RESIDUAL = 2.0**-51
 
 
 @kernel
 def _centre(
-    sums: Array, frame: Array, place: Array, intercept: bool, matrix: Array, columns: Array
+    sums: Array,
+    frame: Array,
+    place: Array,
+    terms: int,
+    intercept: bool,
+    matrix: Array,
+    columns: Array,
 ) -> None:
     """Fill `matrix` and `columns`, whose noise row holds each column's precision on entry.
 
-    A `place` of -1 stands for a column of zeros.
+    A `place` of -1 stands for a column of zeros. Past the `terms`, no two columns are multiplied.
     """
     weight = sums[0, 0, 0], sums[1, 0, 0]
     # Each column z becomes z + move: less its mean or, with no intercept, plus its origin.
@@ -60,12 +66,12 @@ def _centre(
             moves[2, j], moves[3, j] = add(total, multiply((origin, 0.0), weight))
         columns[COLUMN_EXPONENT, j] = frame[EXPONENT, k] if raw > 0.0 else 0.0
         precision = true_precision(columns[NOISE, j], frame[DIGITS, k], frame[EXPONENT, k])
-        columns[NOISE, j] = precision * raw + _RESOLUTION * columns[NORM, j]
+        columns[NOISE, j] = precision * raw + RESOLUTION * columns[NORM, j]
     for i in range(len(place)):
         for j in range(len(place)):
             a = place[i]
             b = place[j]
-            if a >= 0 and b >= 0:
+            if a >= 0 and b >= 0 and (min(i, j) < terms or i == j):
                 moved = multiply((sums[0, 0, a], sums[1, 0, a]), (moves[0, j], moves[1, j]))
                 value = add((sums[0, a, b], sums[1, a, b]), moved)
                 if not intercept:
@@ -87,12 +93,17 @@ class Scatter(ScatterOperator):
         labels: Sequence[Label],
         intercept: bool,
         optimum: Extended | None = None,
+        factor: Factor | None = None,
+        targets: int = 1,
     ) -> None:
-        """An `optimum` that is known already, for independent terms, puts off the factorisation."""
+        """An `optimum` that is known already, for independent terms, puts off the factorisation.
+
+        With more `targets` than one, only the `matrix` and the `columns` are of use.
+        """
         super().__init__(moments, labels, intercept)
         size = len(labels)
         self.matrix = Extended(np.zeros((2, size, size)))
-        self._factor: Factor | None = None
+        self._factor = factor
         self._optimum = optimum
         if labels == moments.labels:
             place = _in_order(size)
@@ -101,7 +112,9 @@ class Scatter(ScatterOperator):
             index = {label: position for position, label in enumerate(moments.labels, 1)}
             place = np.array([index.get(label, -1) for label in labels])
             self.columns[NOISE] = np.array([0.0, *moments.precision, 0.0])[place]
-        _centre(moments.sums, moments.frame, place, intercept, self.matrix.parts, self.columns)
+        terms = size - targets
+        parts = self.matrix.parts
+        _centre(moments.sums, moments.frame, place, terms, intercept, parts, self.columns)
         if moments.rounding is not None:
             inherited = np.array([0.0, *moments.rounding, 0.0])[place]
             self.columns[NOISE] += inherited
@@ -155,7 +168,7 @@ class Scatter(ScatterOperator):
         offset = (mixture @ self.mean - working[:, 0]).high
         with np.errstate(over="ignore", invalid="ignore"):
             squares = spread.high + self.weight * offset**2
-            floor = (_ZERO_RESIDUAL * (np.abs(mixture.high) @ self.columns[NORM])) ** 2
+            floor = (ZERO_RESIDUAL * (np.abs(mixture.high) @ self.columns[NORM])) ** 2
         return np.where((squares <= floor) & np.isfinite(floor), 0.0, squares)
 
     @property

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from typing import Protocol
 
 import numpy as np
 
 from plumbfit import limits
 from plumbfit.moments.absorbed import NO_EFFECTS, Absorbed
-from plumbfit.moments.block import Block, Label
+from plumbfit.moments.block import TARGET, Block, Label
 from plumbfit.moments.kernel import DIGITS, EMPTY_EXPONENT, EXPONENT, ORIGIN, cross_products
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.pairs import add, multiply, shifted
@@ -21,7 +22,7 @@ class Moments:
     """The weighted cross products of [1 X y], in double-double precision.
 
     Row and column 0 of `sums` and `frame` belong to the ones; `labels` and `precision` describe
-    the others. `kernel` defines the units.
+    the others. `kernel` defines the units. The product of two different targets is not kept.
     """
 
     sums: Array  # (2, m, m): highs and lows
@@ -40,11 +41,30 @@ class Moments:
         moments = cls(whole, frame, block.labels, block.precision, block.count)
         return moments if len(set(block.labels)) == len(block.labels) else _summed([moments])
 
+    def select(self, labels: Mapping[Label, Label]) -> Moments:
+        """Of some of the columns, each under a new label."""
+        index = {label: position for position, label in enumerate(self.labels, 1)}
+        place = np.array([0, *map(index.__getitem__, labels)])
+        sums = self.sums.take(place, 1).take(place, 2)
+        precision = tuple(self.precision[at - 1] for at in place[1:].tolist())
+        return Moments(sums, self.frame.take(place, 1), (*labels.values(),), precision, self.rows)
+
+    def of_targets(self, numbers: Sequence[int]) -> Moments:
+        """With just these of the targets, which are counted from 0, and are labelled anew."""
+        terms = (label for label in self.labels if isinstance(label, tuple) or label >= 0)
+        labels: dict[Label, Label] = {label: label for label in terms}
+        labels.update((TARGET - number, TARGET - place) for place, number in enumerate(numbers))
+        return self.select(labels)
+
     def is_in_range(self) -> bool:
-        """Whether kernels can compute with these, as they can with any that they made."""
-        finite = np.isfinite(self.frame).all() and all(0 <= p < 1 for p in self.precision)
-        scaled = (np.abs(self.frame[EXPONENT]) <= 1100).all() and (np.abs(self.sums) < 1e60).all()
-        return bool(finite and scaled and 0 <= self.rows < 2**100)
+        return are_in_range(self.sums, self.frame, self.precision) and 0 <= self.rows < 2**100
+
+
+def are_in_range(sums: Array, frames: Array, precision: Sequence[float]) -> bool:
+    """Whether kernels can compute with these, as they can with any that they made."""
+    finite = np.isfinite(frames).all() and all(0 <= each < 1 for each in precision)
+    bounded = sums.min(initial=0) > -1e60 and sums.max(initial=0) < 1e60
+    return bool(finite and bounded and (np.abs(frames[..., EXPONENT, :]) <= 1100).all())
 
 
 def merge(parts: Sequence[Moments]) -> Moments:
@@ -55,23 +75,31 @@ def merge(parts: Sequence[Moments]) -> Moments:
 
 def moments_by_key(block: Block, keys: Array) -> dict[int, Moments]:
     """The moments of the rows under each key that occurs. `keys` numbers them from 0."""
-    order, starts = _grouped(keys)
+    order, starts = grouped(keys.astype(np.int32), int(keys.max(initial=0)) + 1)
     groups = enumerate(order[start:stop] for start, stop in pairwise(starts.tolist()))
     return {key: Moments.of(block.take(rows)) for key, rows in groups if len(rows)}
 
 
 @kernel
-def _grouped(keys: Array) -> tuple[Array, Array]:
-    """A counting sort: the rows in the order of their keys, and where each key starts."""
-    starts = np.zeros(int(keys.max()) + 3 if len(keys) else 2, np.int64)
+def sizes(keys: Array, count: int) -> Array:
+    """How many rows have each int32 key. NumPy would first copy them twice."""
+    rows = np.zeros(count, np.int64)
     for key in keys:
-        starts[int(key) + 2] += 1
-    for key in range(2, len(starts)):
-        starts[key] += starts[key - 1]
-    order = np.zeros(len(keys), np.int64)
+        rows[np.uint32(key)] += 1
+    return rows
+
+
+@kernel
+def grouped(keys: Array, count: int) -> tuple[Array, Array]:
+    """A counting sort of int32 keys: the rows in the order of their keys, and where each starts."""
+    starts = np.zeros(count + 2, np.int64)
+    for key, rows in enumerate(sizes(keys, count)):
+        starts[key + 2] = starts[key + 1] + rows
+    order = np.empty(len(keys), np.int64)
     for row in range(len(keys)):
-        order[starts[int(keys[row]) + 1]] = row
-        starts[int(keys[row]) + 1] += 1
+        slot = np.uint32(keys[row] + 1)
+        order[np.uint64(starts[slot])] = row
+        starts[slot] += 1
     return order, starts[:-1]
 
 
@@ -80,26 +108,40 @@ def merge_by_key(parts: Sequence[Mapping[int, Moments]]) -> dict[int, Moments]:
     return {key: merge([part[key] for part in parts if key in part]) for key in keys}
 
 
-def _summed(parts: Sequence[Moments]) -> Moments:
+class Labelled(Protocol):
+    labels: tuple[Label, ...]
+    precision: tuple[float, ...]
+
+
+def all_columns(
+    parts: Sequence[Labelled],
+) -> tuple[tuple[Label, ...], tuple[float, ...], list[Array]]:
+    """(each label once, its precision, where each part's ones and columns go among those)."""
     labels = tuple(dict.fromkeys(chain.from_iterable(part.labels for part in parts)))
     limits.check_terms(sum(isinstance(label, tuple) for label in labels))
     index = {label: position for position, label in enumerate(labels, 1)}
-    size = len(labels) + 1
     places = [
-        np.arange(size)
+        np.arange(len(labels) + 1)
         if part.labels == labels
         else np.array([0, *map(index.__getitem__, part.labels)])
         for part in parts
     ]
+    precision = np.zeros(len(labels) + 1)
+    for part, place in zip(parts, places, strict=True):
+        np.maximum.at(precision, place[1:], part.precision)
+    return labels, tuple(precision[1:].tolist()), places
+
+
+def _summed(parts: Sequence[Moments]) -> Moments:
+    labels, precision, places = all_columns(parts)
+    size = len(labels) + 1
     sums = np.zeros((2, size, size))
     frame = np.zeros((3, size))
-    precision = np.zeros(size)
     for number, (part, place) in enumerate(zip(parts, places, strict=True)):
-        _widen(frame, part.frame, place, number == 0)
-        np.maximum.at(precision, place[1:], part.precision)
+        widen_frame(frame, part.frame, place, number == 0)
     for part, place in zip(parts, places, strict=True):
-        _absorb(sums, frame, part.sums, part.frame, place)
-    return Moments(sums, frame, labels, tuple(precision[1:].tolist()), sum(p.rows for p in parts))
+        add_restated(sums, frame, part.sums, part.frame, place)
+    return Moments(sums, frame, labels, precision, sum(part.rows for part in parts))
 
 
 def _merged_slabs(slabs: Array, frames: Array) -> tuple[Array, Array]:
@@ -112,13 +154,13 @@ def _merged_slabs(slabs: Array, frames: Array) -> tuple[Array, Array]:
 @kernel
 def _merge_alike(sums: Array, frame: Array, slabs: Array, frames: Array, place: Array) -> None:
     for number in range(len(slabs)):
-        _widen(frame, frames[number], place, number == 0)
+        widen_frame(frame, frames[number], place, number == 0)
     for number in range(len(slabs)):
-        _absorb(sums, frame, slabs[number], frames[number], place)
+        add_restated(sums, frame, slabs[number], frames[number], place)
 
 
 @kernel
-def _widen(frame: Array, part_frame: Array, place: Array, first: bool) -> None:
+def widen_frame(frame: Array, part_frame: Array, place: Array, first: bool) -> None:
     """Make `frame` suit a part too. An origin survives only while all parts lie close to it."""
     origins = np.zeros(frame.shape[1])
     for j in range(len(place) - 1, -1, -1):  # backwards: a label's first column decides
@@ -134,7 +176,7 @@ def _widen(frame: Array, part_frame: Array, place: Array, first: bool) -> None:
 
 
 @kernel
-def _absorb(sums: Array, frame: Array, part: Array, part_frame: Array, place: Array) -> None:
+def add_restated(sums: Array, frame: Array, part: Array, part_frame: Array, place: Array) -> None:
     """Add a part's sums, restated in `frame`, where each z_j becomes scale_j·z_j + move_j."""
     size = len(place)
     weight = shifted(1.0, part_frame[EXPONENT, 0] - frame[EXPONENT, 0])

@@ -1,5 +1,7 @@
 """The panel: a few hundred rows laid out by column, small enough to stay in cache."""
 
+import math
+
 import numpy as np
 
 from plumbfit.native.compiled import Array, helper
@@ -20,6 +22,14 @@ ROWS = 256
 COLUMN = 8 * (ROWS + 8)  # bytes; not a power of two, so that columns do not share cache sets
 _ROWS_AHEAD = 32
 STEP = 8 * LANES  # bytes in a vector
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Array:
+    """They start on a cache line."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 8)
+    first = -memory.ctypes.data % 64 // 8
+    return memory[first : first + size].reshape(shape)
 
 
 @helper

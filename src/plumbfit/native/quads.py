@@ -5,7 +5,6 @@ A *quad* is four float64 values. A *pair* of them holds highs and lows, and fill
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from plumbfit.native import vectors as v
 from plumbfit.native.compiled import Array, helper, kernel
 from plumbfit.native.extended import Extended
 from plumbfit.native.pairs import emit_two_sum
-from plumbfit.native.panel import address
+from plumbfit.native.panel import address, aligned_zeros
 
 WIDTH = 4
 QUAD, PAIR = 32, 64  # bytes
@@ -120,10 +119,7 @@ def quad_count(columns: int) -> int:
 
 def new_pairs(*shape: int) -> Array:
     """Zeros of the shape (*shape, 2, 4), with each pair in one cache line."""
-    size = 2 * WIDTH * math.prod(shape)
-    memory = np.zeros(size + 2 * WIDTH)
-    first = -memory.ctypes.data % PAIR // 8
-    return memory[first : first + size].reshape(*shape, 2, WIDTH)
+    return aligned_zeros((*shape, 2, WIDTH))
 
 
 def to_pairs(table: Extended) -> Array:

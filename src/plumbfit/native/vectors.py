@@ -86,7 +86,8 @@ def emit_splat(builder: Any, value: Any, count: int = LANES) -> Any:
 
 
 def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return _call(builder, f"llvm.fma.v{a.type.count}f64", a.type, a, b, c)
+    kind = "f64" if a.type == DOUBLE else f"v{a.type.count}f64"
+    return _call(builder, f"llvm.fma.{kind}", a.type, a, b, c)
 
 
 def emit_prefetch(builder: Any, address: Any) -> None:
@@ -171,6 +172,10 @@ magnitude = instruction(lanes, lanes)(
 )
 total = instruction(_number, lanes)(_emit_total)
 largest = instruction(_number, lanes)(_emit_largest)
-fma = instruction(_number, _number, _number, _number)(
-    lambda builder, a, b, c: _call(builder, "llvm.fma.f64", DOUBLE, a, b, c)
+over = instruction(lanes, lanes, lanes)(lambda builder, a, b: builder.fdiv(a, b))
+root = instruction(lanes, lanes)(
+    lambda builder, a: _call(builder, f"llvm.sqrt.v{LANES}f64", VECTOR, a)
+)
+exceeds = instruction(lanes, lanes, lanes)(  # 1 or 0 in each lane
+    lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">", a, b), VECTOR)
 )

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from plumbfit.engine.fit import Fit
 from plumbfit.report.markup import html_page
 from plumbfit.report.plots.estimates import MOST_TERMS, draw_coefficients
-from plumbfit.report.plots.figures import PANEL_SIZE, Draw
-from plumbfit.report.plots.style import rendered
+from plumbfit.report.plots.figures import PANEL_SIZE
+from plumbfit.report.plots.style import Draw, rendered
 from plumbfit.report.summary import Summary
 from plumbfit.report.table import Table
 

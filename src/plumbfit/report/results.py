@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from plumbfit.design.base import Design
 from plumbfit.design.formula.expressions import factor_name
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.spec import Spec
+from plumbfit.engine.tally import RowCounts
 from plumbfit.report.notices import notices
-from plumbfit.solvers.folds import FOLDS
 
 
 def _plain(value: Any) -> float | None:
@@ -30,9 +32,24 @@ def _terms(fit: Fit) -> list[dict[str, Any]]:
 
 
 def _cross_validation(fit: Fit) -> str | None:
-    if not fit.spec.cross_validates:
+    if not fit.spec.folds:
         return None
-    return "generalised" if fit.tally.folds(fit.spec.search_version).tied else f"{FOLDS}-fold"
+    return (
+        "generalised" if fit.tally.folds(fit.spec.search_version).tied else f"{fit.spec.folds}-fold"
+    )
+
+
+def origin_values(spec: Spec, design: Design, counts: RowCounts) -> dict[str, Any]:
+    """What was fitted, and to which rows."""
+    return {
+        "target": design.target_name,
+        "formula": design.whole_formula,
+        "files": list(counts.first_files),
+        "n_files": counts.files,
+        "method": spec.method.name,
+        "where": spec.where,
+        "n_excluded": counts.excluded,
+    }
 
 
 def result_values(fit: Fit) -> dict[str, Any]:
@@ -40,16 +57,9 @@ def result_values(fit: Fit) -> dict[str, Any]:
     penalty = fit.spec.penalty
     errors = fit.solution.errors
     progress = fit.solution.progress
-    return {
-        "target": fit.design.target_name,
-        "formula": fit.design.whole_formula,
-        "files": list(fit.tally.counts.first_files),
-        "n_files": fit.tally.counts.files,
-        "method": fit.spec.method.name,
+    return origin_values(fit.spec, fit.design, fit.tally.counts) | {
         "n_rows": fit.scatter.rows,
         "n_dropped": fit.tally.counts.dropped,
-        "where": fit.spec.where,
-        "n_excluded": fit.tally.counts.excluded,
         "sigma": _plain(statistics.sigma),
         "log_likelihood": _plain(statistics.log_likelihood),
         "aic": _plain(statistics.aic),
@@ -71,6 +81,7 @@ def result_values(fit: Fit) -> dict[str, Any]:
         "standardize": penalty and penalty.standardize,
         "cross_validated": fit.spec.cross_validates,
         "cross_validation": _cross_validation(fit),
+        "cv_rmse": _plain(fit.held_out.rmse),
         "positive": fit.spec.positive,
         "converged": not progress or progress.converged,
         "alpha": _plain(fit.alpha),

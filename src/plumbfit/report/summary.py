@@ -62,7 +62,9 @@ class Summary(NamedTuple):
         ]
         headings = ["term", *(_HEADINGS[key] for key in keys)]
         notices = [*map(printable, results["notices"])]
-        return cls(_title(fit), _origin(results), headings, rows, _figures(fit, results), notices)
+        return cls(
+            _title(fit), origin_lines(results), headings, rows, _figures(fit, results), notices
+        )
 
     def text(self) -> str:
         table = text_table(self.headings, self.rows) if self.rows else ""
@@ -92,7 +94,7 @@ def _title(fit: Fit) -> str:
     )
 
 
-def _origin(results: dict[str, Any]) -> list[str]:
+def origin_lines(results: dict[str, Any]) -> list[str]:
     """What was read."""
     lines = []
     if formula := results["formula"]:
@@ -139,10 +141,13 @@ def _figures(fit: Fit, results: dict[str, Any]) -> list[str]:
     lines.append([figure("χ²", "chi2"), figure("reduced χ²", "reduced_chi2")])
     if results["penalty"]:
         alpha = figure("alpha", "alpha")
-        if results["cross_validation"]:
+        if results["cross_validated"]:
             alpha += f" (by {results['cross_validation']} cross-validation)"
         penalty = results["penalty"] + (", standardised" if results["standardize"] else "")
         lines.append([f"Penalty: {penalty}", figure("l1_ratio", "l1_ratio"), alpha])
+    if results["cv_rmse"] is not None:
+        error = figure("Held-out RMSE", "cv_rmse")
+        lines.append([f"{error} (by {results['cross_validation']} cross-validation)"])
     if results["positive"]:
         lines.append(["Coefficients are kept non-negative"])
     if results["steps"] is not None:

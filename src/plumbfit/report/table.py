@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -140,6 +140,11 @@ class Table:
                 stream.write(getattr(self, _DOCUMENTS[extension])().encode())
             else:
                 table_writer(os.fspath(path))(iter([self._arrow()]), stream)
+
+
+def apart_from(own: Container[str], name: str) -> str:
+    """A user's name goes in backticks, where a table has a column of its own that is called so."""
+    return apart_from(own, f"`{name}`") if name in own else name
 
 
 def is_document(path: str) -> bool:

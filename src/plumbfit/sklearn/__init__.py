@@ -9,13 +9,17 @@ except ImportError:
 
 from plumbfit.sklearn.descent import GradientDescentRegressor, SGDRegressor
 from plumbfit.sklearn.direct import ElasticNet, Lasso, LinearRegression, Ridge, TotalLeastSquares
+from plumbfit.sklearn.validated import ElasticNetCV, LassoCV, RidgeCV
 
 __all__ = [
     "ElasticNet",
+    "ElasticNetCV",
     "GradientDescentRegressor",
     "Lasso",
+    "LassoCV",
     "LinearRegression",
     "Ridge",
+    "RidgeCV",
     "SGDRegressor",
     "TotalLeastSquares",
 ]

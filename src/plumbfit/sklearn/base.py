@@ -1,5 +1,6 @@
 """What the estimators share: validation, the pass over the rows, and scikit-learn's shapes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -9,12 +10,17 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from plumbfit.engine.fit import Fit
-from plumbfit.engine.job import array_job
+from plumbfit.engine.job import Job, array_job
+from plumbfit.engine.many.by_target import fits_by_target
+from plumbfit.engine.many.estimates import FLAGGED
+from plumbfit.engine.many.fits import Fits
+from plumbfit.engine.many.tallied import Bundles, Tallied, merge_bundles
+from plumbfit.engine.plan import make_plan
 from plumbfit.engine.spec import Spec
-from plumbfit.engine.tally import Tally
 from plumbfit.engine.training import train
 from plumbfit.errors import InputError
 from plumbfit.moments.dependence import minimum_norm
+from plumbfit.moments.lanewise import ESTIMATE
 from plumbfit.native.compiled import Array
 
 _FORMATS = ["csr", "csc", "coo"]
@@ -27,12 +33,48 @@ def _parameters(fit: Fit) -> Array:
     return np.array(fit.solution.parameters.high)
 
 
-def _check_continues(earlier: Tally, columns: int) -> None:
-    if len(earlier.merged().labels) != columns:
+def _all_parameters(fits: Sequence[Fit]) -> Array:
+    """A row for each target."""
+    if isinstance(fits, Fits) and fits.are_plain:
+        outline = fits.outline
+        if not outline.failed.any() and not outline.overall[FLAGGED].any():
+            parameters: Array = outline.by_parameter[ESTIMATE].T
+            return parameters
+    return np.array([_parameters(fit) for fit in fits])
+
+
+def _check_continues(earlier: Bundles, features: int, targets: int) -> None:
+    sizes = {len(tally.merged().labels) - len(bundle) for bundle, tally in earlier.items()}
+    if sizes != {features} or sum(map(len, earlier)) != targets:
         raise InputError(
             "partial_fit cannot continue: the targets differ, or the earlier fit was too wide to "
             "keep."
         )
+
+
+def _trained(job: Job, specs: list[Spec], earlier: Bundles | None) -> tuple[Sequence[Fit], Bundles]:
+    if len(job.design.targets) == 1:
+        fit = train(replace(job, earlier=earlier[0,] if earlier else None))
+        return [fit], {(0,): fit.tally}
+    fits = fits_by_target(job, make_plan(job), specs)
+    if not isinstance(fits, Tallied):
+        return fits, {(number,): fit.tally for number, fit in enumerate(fits)}
+    if earlier:
+        fits = replace(fits, bundles=merge_bundles([earlier, fits.bundles]))
+    return fits, fits.bundles
+
+
+def checked_weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight)
+    if weights.ndim > 1:
+        raise InputError("sample_weight must be a number, or one number for each row.")
+    if weights.ndim and len(weights) != rows:
+        raise InputError(
+            f"X has {rows:,} rows, but the length of sample_weight is {len(weights):,}."
+        )
+    return weights if weights.ndim else np.full(rows, weights)
 
 
 class Task(NamedTuple):
@@ -89,31 +131,30 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return X, y if self._several_targets else column_or_1d(y, warn=True)
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, partial: bool) -> Self:
-        earlier: Tally | None = getattr(self, "_tally", None) if partial else None
+        earlier: Bundles | None = getattr(self, "_bundles", None) if partial else None
         X, y = self._validated(X, y, reset=earlier is None)
-        if sample_weight is not None:
-            sample_weight = np.asarray(sample_weight)
-            if sample_weight.ndim > 1:
-                raise InputError("sample_weight must be a number, or one number for each row.")
-            sample_weight = sample_weight if sample_weight.ndim else np.full(len(y), sample_weight)
+        sample_weight = checked_weights(sample_weight, len(y))
         targets = y.size // len(y)
         rows = len(y)
         adds_moments = partial and self._keeps_moments(X)
         if earlier and adds_moments:
-            _check_continues(earlier, X.shape[1] + targets)
-            rows += earlier.counts.kept + earlier.counts.weightless
+            _check_continues(earlier, X.shape[1], targets)
+            counts = next(iter(earlier.values())).counts
+            rows += counts.kept + counts.weightless
         else:
             earlier = None
-        specs = []
+        specs: list[Spec] = []
+        keywords = None
         for target in range(targets):
-            keywords = self._keywords(Task(target, targets, rows, partial, adds_moments))
-            spec, arrays = Spec.of(
-                keywords | {"intercept": self.fit_intercept, "weights": sample_weight}
-            )
+            own = self._keywords(Task(target, targets, rows, partial, adds_moments))
+            if own != keywords:
+                shared = {"intercept": self.fit_intercept, "weights": sample_weight}
+                spec, arrays = Spec.of(own | shared)
+            keywords = own
             specs.append(spec)
-        job = array_job(specs[0], X, y, arrays, several=targets > 1)
-        fits = train(replace(job, earlier=earlier, updatable=adds_moments), specs)
-        self._tally = fits[0].tally
+        job = array_job(specs[0], X, y, arrays, drops_targets=False)
+        job = replace(job, adds_rows=bool(earlier), updatable=adds_moments)
+        fits, self._bundles = _trained(job, specs, earlier)
         self._publish(fits, y.ndim)
         return self
 
@@ -121,15 +162,15 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Whether `partial_fit` adds the moments of these rows to those so far."""
         return True
 
-    def _publish(self, fits: list[Fit], y_dimensions: int) -> None:
-        parameters = np.array([_parameters(fit) for fit in fits])
+    def _publish(self, fits: Sequence[Fit], y_dimensions: int) -> None:
+        parameters = _all_parameters(fits)
         several = len(fits) > 1 or (y_dimensions == 2 and self._keeps_target_axis)
         self.coef_ = parameters[:, 1:].copy() if several else parameters[0, 1:]
         intercept = parameters[:, 0].copy() if y_dimensions == 2 else parameters[0, 0]
         self.intercept_ = intercept if self.fit_intercept else 0.0
         self._describe(fits)
 
-    def _describe(self, fits: list[Fit]) -> None:
+    def _describe(self, fits: Sequence[Fit]) -> None:
         """Set the attributes that are particular to an estimator."""
 
     def predict(self, X: Any) -> Any:

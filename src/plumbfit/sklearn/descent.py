@@ -1,5 +1,6 @@
 """The estimators that descend."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -33,7 +34,7 @@ class GradientDescentRegressor(Estimator):
         method = GradientDescent(self.learning_rate, self.steps)
         return {"method": method, "penalty": Ridge(checked_number(self.alpha, "alpha"))}
 
-    def _describe(self, fits: list[Fit]) -> None:
+    def _describe(self, fits: Sequence[Fit]) -> None:
         histories = [fit.solution.progress.history for fit in fits if fit.solution.progress]
         self.n_iter_ = int(max(history.steps[-1] for history in histories))
         self.history_ = histories if len(fits) > 1 else histories[0]
@@ -91,7 +92,7 @@ class SGDRegressor(Estimator):
         """Wide sparse rows get one more epoch instead."""
         return not (issparse(X) and X.shape[1] > SPARSE_MOMENT_TERMS)
 
-    def _describe(self, fits: list[Fit]) -> None:
+    def _describe(self, fits: Sequence[Fit]) -> None:
         [progress] = (fit.solution.progress for fit in fits if fit.solution.progress)
         self.intercept_ = np.atleast_1d(self.intercept_)
         self.n_iter_ = self.t_ = max(progress.steps, 1)

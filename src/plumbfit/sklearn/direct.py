@@ -1,5 +1,6 @@
 """The estimators that solve exactly. They accept scikit-learn's solver settings, and need none."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
@@ -33,7 +34,7 @@ class LinearRegression(Estimator):
         return {"positive": self.positive}
 
     def _scatter(self) -> Scatter:
-        moments = self._tally.merged()
+        moments = next(iter(self._bundles.values())).merged()
         if len(moments.labels) <= self.n_features_in_:
             raise AttributeError("A wide sparse fit has no rank_ or singular_.")
         return Scatter(moments, (*range(self.n_features_in_), TARGET), bool(self.fit_intercept))
@@ -72,7 +73,7 @@ class Ridge(Estimator):
         alpha = checked_number(alphas[task.target % len(alphas)], "alpha")
         return {"penalty": penalties.Ridge(alpha), "positive": self.positive}
 
-    def _describe(self, fits: list[Fit]) -> None:
+    def _describe(self, fits: Sequence[Fit]) -> None:
         self.n_iter_ = np.ones(len(fits), int)
         self.solver_ = "cholesky"
 
@@ -100,7 +101,7 @@ class ElasticNet(Estimator):
         penalty = penalties.ElasticNet(checked_number(self.alpha, "alpha"), self.l1_ratio)
         return {"penalty": penalty, "positive": self.positive}
 
-    def _describe(self, fits: list[Fit]) -> None:
+    def _describe(self, fits: Sequence[Fit]) -> None:
         self.n_iter_ = 1 if len(fits) == 1 else [1] * len(fits)
         self.dual_gap_ = 0.0 if len(fits) == 1 else np.zeros(len(fits))
 

@@ -6,18 +6,19 @@ chunks, the other columns' units and the names of levels change nothing.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from plumbfit.moments.block import TARGET, Block
 from plumbfit.moments.rowwise import row_hashes
-from plumbfit.moments.state import Moments
+from plumbfit.moments.scatter import Scatter
+from plumbfit.moments.state import Moments, merge
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.hashing import scrambled
 
-FOLDS = 5
-BUCKETS = 12 * FOLDS  # finer than the folds, so that their counts measure ties
+BUCKETS = 60  # their counts measure ties
 _MOST_TIES = 4
 
 
@@ -36,6 +37,17 @@ class Folds(NamedTuple):
             return self.search_version > 1
         counts = np.array(self.target_buckets, float)
         return bool(counts.var(ddof=1) > _MOST_TIES * counts.mean())
+
+    def splits(self, whole: Scatter) -> list[tuple[Scatter, Scatter]]:
+        """(the other folds, a fold) for each, or none if one fold has all the rows."""
+        folds = [fold for fold in self.moments if fold.rows]
+        if len(folds) < 2:
+            return []
+        scatter = partial(Scatter, labels=whole.labels, intercept=whole.intercept)
+        return [
+            (scatter(merge([fold for fold in folds if fold is not held_out])), scatter(held_out))
+            for held_out in folds
+        ]
 
 
 def _target_hashes(block: Block) -> Array:
@@ -62,10 +74,10 @@ def _dealt(hashes: Array, piles: int) -> Array:
     return dealt
 
 
-def deal(block: Block, search_version: int) -> tuple[Array, tuple[int, ...]]:
+def deal(block: Block, folds: int, search_version: int) -> tuple[Array, tuple[int, ...]]:
     """Each row's fold, and the rows in each of the target's buckets."""
     if search_version == 1:
-        return _dealt(row_hashes(block), FOLDS), ()
-    buckets = _dealt(_target_hashes(block), BUCKETS)
-    counts = np.bincount(buckets, block.extras.get("frequencies"), BUCKETS)
-    return buckets // (BUCKETS // FOLDS), tuple(counts.astype(np.int64).tolist())
+        return _dealt(row_hashes(block), folds), ()
+    hashes = _target_hashes(block)
+    counts = np.bincount(_dealt(hashes, BUCKETS), block.extras.get("frequencies"), BUCKETS)
+    return _dealt(hashes, folds), tuple(counts.astype(np.int64).tolist())

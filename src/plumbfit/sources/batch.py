@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 from plumbfit.errors import InputError
+from plumbfit.moments.passes import merged_in_order
 from plumbfit.native.compiled import Array
 from plumbfit.native.threads import ordered_map
 from plumbfit.notes import Note
@@ -19,7 +20,6 @@ State = TypeVar("State")
 Wanted = Mapping[str, bool]  # column names, and whether a file's cells must stay text
 
 HEAD_ROWS = 10_000
-_MERGED_AT_ONCE = 4
 
 
 @dataclass
@@ -47,13 +47,20 @@ class Batch:
     lines: Sequence[int] | None = None
     notes: tuple[Note, ...] = ()
     picked: Array | None = None  # where its rows were, if they were taken from a larger batch
+    origins: Array | None = None  # the same, but only for messages
 
     def take(self, rows: Array) -> Batch:
         raw = {name: take_rows(column, rows) for name, column in self.raw.items()}
         return replace(self, raw=raw, rows=len(rows), picked=rows)
 
+    def apart(self, rows: Array) -> Batch:
+        """The same, but as a batch of its own, whose messages still say where each row was."""
+        origins = rows if self.origins is None else self.origins[rows]
+        return replace(self.take(rows), picked=None, origins=origins)
+
     def place(self, row: int, column: int | None = None) -> str:
         row = row if self.picked is None else int(self.picked[row])
+        row = row if self.origins is None else int(self.origins[row])
         number = f"row {self.offset + row + self.first_row_number:,}"
         if self.lines is not None:
             number += f" (line {self.lines[row]:,})"
@@ -95,7 +102,8 @@ class Source:
     name = "the table"
     options: frozenset[str] = frozenset()  # which it takes of the keywords that only some do
     rereadable = True  # if not, the engine spools it when it needs the rows again
-    distributed = False  # so it has `fold` and `inspect`, but no `batches`
+    distributed = False  # so it has `each`, `fold` and `inspect`, but no `batches`
+    in_memory = False  # so all its rows may be held at once
     is_sparse = False
     is_spool = False  # so its first pass must ask for every column that a later one will
     files: tuple[str, ...] = ()  # the names of those that it reads
@@ -127,6 +135,10 @@ class Source:
         """Apply `look` to the head, wherever it is. `types_suffice` if no number matters."""
         return look(self.head(wanted))
 
+    def each(self, wanted: Wanted, work: Callable[[Batch], State]) -> Iterator[State]:
+        """The work on each batch, in their order and in this process, wherever it was done."""
+        return ordered_map(work, self.batches(wanted))
+
     def fold(
         self, wanted: Wanted, work: Callable[[Batch], State], merge: Callable[[list[State]], State]
     ) -> State:
@@ -134,12 +146,7 @@ class Source:
 
         There is always a batch, though it may have no rows.
         """
-        states: list[State] = []
-        for state in ordered_map(work, self.batches(wanted)):
-            if len(states) == _MERGED_AT_ONCE:
-                states = [merge(states)]
-            states.append(state)
-        return states[0] if len(states) == 1 else merge(states)
+        return merged_in_order(self.each(wanted, work), merge)
 
 
 def first_batches(batches: Iterable[Batch]) -> list[Batch]:

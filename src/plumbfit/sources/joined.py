@@ -37,6 +37,7 @@ class Concatenated(Source):
         self.decimal = self._first.decimal
         self.index_names = self._first.index_names
         self.rereadable = rereadable
+        self.in_memory = self._first.in_memory
 
     def _sources(self) -> Iterator[Source]:
         return chain([self._first], map(self._open, self._rest))
@@ -131,6 +132,7 @@ class WithColumns(Source):
         self.name = table.name
         self.files = table.files
         self.rereadable = table.rereadable
+        self.in_memory = table.in_memory
 
     def _joined(
         self, read: Callable[[Wanted], Iterable[Batch]], wanted: Wanted, complete: bool

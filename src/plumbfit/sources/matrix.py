@@ -55,15 +55,14 @@ def feature_matrix(values: Any) -> Any:
     return matrix
 
 
-def target_array(values: Any, several: bool) -> Any:
+def target_array(values: Any) -> Any:
+    """One dimension for one target, and two for several."""
     array = numeric_array(values, "y")
-    if array.ndim == 1 or several:
-        return array
-    if array.shape[1] != 1:
-        raise InputError(
-            f"y must be one target, but its shape is {array.shape}. Fit one column at a time."
-        )
-    return array[:, 0]
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def count_targets(array: Any) -> int:
+    return int(array.shape[1]) if getattr(array, "ndim", 1) == 2 else 1
 
 
 def _check_length(name: str, length: int, rows: int) -> None:
@@ -80,6 +79,7 @@ class Matrices(MemoryTable):
     def __init__(self, features: Any, targets: Any, beside: dict[str, Any]) -> None:
         rows, self.width = features.shape
         self.is_sparse = not isinstance(features, np.ndarray)
+        self.targets = count_targets(targets)
         arrays = {FEATURES: features}
         if targets is not None:
             _check_length(TARGETS, len(targets), rows)

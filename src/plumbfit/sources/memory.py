@@ -53,6 +53,8 @@ def slice_columns(raw: Mapping[str, Any], start: int, stop: int) -> dict[str, An
 class MemoryTable(Source):
     """Columns that are fetched when asked for, and sliced without copying."""
 
+    in_memory = True
+
     def __init__(
         self,
         names: Sequence[str],

@@ -105,12 +105,12 @@ def with_columns(table: Source, arrays: dict[str, Any]) -> Source:
     )
 
 
-def open_arrays(features: Any, targets: Any, beside: dict[str, Any], several: bool = False) -> Any:
-    """The source for X and y. It has a `width`."""
+def open_arrays(features: Any, targets: Any, beside: dict[str, Any]) -> Any:
+    """The source for X and y. It has a `width`, and a count of `targets`."""
     if hasattr(features, "numblocks"):
         from plumbfit.sources.partitioned import DaskArrays
 
         return DaskArrays(features, targets, beside)
     if targets is not None:
-        targets = target_array(targets, several)
+        targets = target_array(targets)
     return Matrices(feature_matrix(features), targets, beside)

@@ -12,19 +12,28 @@ import dask
 import numpy as np
 
 from plumbfit.errors import InputError
+from plumbfit.moments.passes import chained
 from plumbfit.native.threads import one_thread
 from plumbfit.sources.alignment import check_dask_alignment
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Source, State, Wanted, first_batches
 from plumbfit.sources.files import portable_signature
 from plumbfit.sources.joined import WithColumns
 from plumbfit.sources.libraries import library_of
-from plumbfit.sources.matrix import FEATURES, TARGETS, Matrices, feature_matrix, target_array
+from plumbfit.sources.matrix import (
+    FEATURES,
+    TARGETS,
+    Matrices,
+    count_targets,
+    feature_matrix,
+    target_array,
+)
 from plumbfit.sources.memory import memory_table, raw_column
 from plumbfit.sources.names import find_columns, tidy
 from plumbfit.sources.reading import Reading
 from plumbfit.words import printable
 
 _FAN_IN = 8
+_PARTITIONS_AT_ONCE = 4  # whose rows are on their way to this process
 Opener = Callable[[Any, int], Source]  # (a partition's contents, its number)
 
 
@@ -56,6 +65,10 @@ def _fold_partition(
     return opener(part, number).fold(wanted, work, merge)
 
 
+def _in_a_list(work: Any, batch: Batch) -> list[Any]:
+    return [work(batch)]
+
+
 def _merge_states(merge: Any, *states: Any) -> Any:
     return merge(list(states))
 
@@ -71,7 +84,7 @@ def _inspect_partitions(
 
 
 class Partitioned(Source):
-    """Rows that stay where they are. Only the states that `fold` and `inspect` give back travel."""
+    """Rows that stay where they are. Only what is made of them travels."""
 
     distributed = True
     opener: Opener
@@ -102,13 +115,21 @@ class Partitioned(Source):
                 return found
             count *= 4
 
-    def fold(
-        self, wanted: Wanted, work: Callable[[Batch], State], merge: Callable[[list[State]], State]
-    ) -> State:
-        states = [
+    def _tasks(self, wanted: Wanted, work: Any, merge: Any) -> list[Any]:
+        return [
             _task(_fold_partition, (self.opener, number, wanted, work, merge), [part])
             for number, part in enumerate(self.parts(wanted))
         ]
+
+    def each(self, wanted: Wanted, work: Callable[[Batch], State]) -> Iterator[State]:
+        tasks = self._tasks(wanted, partial(_in_a_list, work), chained)
+        for at in range(0, len(tasks), _PARTITIONS_AT_ONCE):
+            yield from chain.from_iterable(dask.compute(*tasks[at : at + _PARTITIONS_AT_ONCE]))
+
+    def fold(
+        self, wanted: Wanted, work: Callable[[Batch], State], merge: Callable[[list[State]], State]
+    ) -> State:
+        states = self._tasks(wanted, work, merge)
         while len(states) > 1:
             starts = range(0, len(states), _FAN_IN)
             states = [_task(_merge_states, [merge], states[at : at + _FAN_IN]) for at in starts]
@@ -176,7 +197,7 @@ class DaskFrame(Partitioned):
 def _open_arrays(names: Sequence[str], blocks: Sequence[Any], number: int) -> Source:
     arrays = dict(zip(names, blocks, strict=True))
     features = feature_matrix(arrays.pop(FEATURES))
-    targets = target_array(arrays.pop(TARGETS), several=False)
+    targets = target_array(arrays.pop(TARGETS))
     table = Matrices(features, targets, arrays)
     table.name = f"partition {number}"
     return table
@@ -225,6 +246,7 @@ class DaskArrays(Partitioned):
         beside = _joined_by_index({TARGETS: targets, **beside})
         for name, values in beside.items():
             self._arrays[name] = _chunked_like(features, values, name)
+        self.targets = count_targets(self._arrays[TARGETS])
         self.names = list(self._arrays)
         self.opener = partial(_open_arrays, self.names)
 
@@ -288,6 +310,15 @@ def map_rows(data: Any, arrays: dict[str, Any], function: RowFunction) -> Any:
         align_arrays=False,
         meta=np.zeros(0),
     )
+
+
+def side_by_side(columns: Sequence[Any], names: Sequence[str]) -> Any:
+    """Of what `map_rows` gave for the same rows: a Dask frame, or an array with two dimensions."""
+    if _is_frame(columns[0]):
+        return columns[0].to_frame(names[0]).assign(**dict(zip(names, columns, strict=True)))
+    import dask.array as da
+
+    return da.stack(columns, axis=1, allow_unknown_chunksizes=True)
 
 
 def _map_block(function: RowFunction, names: list[str], rows: Any, *beside: Any) -> Any:

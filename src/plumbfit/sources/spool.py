@@ -19,14 +19,14 @@ _COLUMN_KINDS: dict[str, Any] = {"Numbers": Numbers, "Text": Text}
 
 
 @contextmanager
-def _explaining_faults() -> Iterator[None]:
+def explaining_faults() -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise OutputError(
-            "These rows can be read only once and are needed again, but they cannot be kept in "
+            "These rows are needed again, but they cannot be kept in "
             f"{quoted(tempfile.tempdir or 'a temporary folder')}: {error.strerror or error}. Make "
-            "room there, set TMPDIR to another folder, or give a file."
+            "room there, set TMPDIR to another folder, or give a file in place of a pipe."
         ) from None
 
 
@@ -63,7 +63,7 @@ class _Spool(Source):
         self.names = source.names
         self.name = source.name
         self.files = source.files
-        with _explaining_faults():
+        with explaining_faults():
             self._file = tempfile.TemporaryFile(prefix="plumbfit-")  # noqa: SIM115
         self.close = weakref.finalize(self, _close, self._file)
         self._unread: Source | None = source
@@ -78,7 +78,7 @@ class _Spool(Source):
     def _record(self, source: Source, wanted: Wanted) -> Iterator[Batch]:
         for batch in source.batches(wanted):
             columns = {name: batch.column(name, as_labels) for name, as_labels in wanted.items()}
-            with _explaining_faults():
+            with explaining_faults():
                 size = self._file.write(_serialised(columns))
                 self._file.flush()
             conventions = replace(batch.conventions, reread=None)  # which would hold the rows
@@ -88,7 +88,7 @@ class _Spool(Source):
     def _replay(self, wanted: Wanted) -> Iterator[Batch]:
         start = 0
         for batch, size in self._kept:
-            with _explaining_faults():
+            with explaining_faults():
                 self._file.seek(start)
                 columns = _deserialised(self._file.read(size))
             start += size

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from plumbfit import limits
 from plumbfit.engine.fit import Fit
@@ -15,6 +15,10 @@ from plumbfit.store.codec import Record
 from plumbfit.store.records import from_record, to_record
 from plumbfit.words import printable, quoted
 
+if TYPE_CHECKING:  # most files hold one model, and never load this
+    from plumbfit.engine.many.family import Family
+
+Saved: TypeAlias = "Fit | Family"
 FORMAT = "plumbfit-model"
 VERSION = 2
 _STRICT = json.JSONEncoder(allow_nan=False, check_circular=False)
@@ -27,18 +31,30 @@ def checksum(record: Record) -> int:
     return zlib.crc32(_COMPACT.encode(record).encode())
 
 
-def _record_of(fit: Fit, with_effects: bool = True) -> Record:
-    return {"format": FORMAT, "version": VERSION, **to_record(fit, with_effects)}
+def _record_of(fit: Saved, with_effects: bool = True) -> Record:
+    if isinstance(fit, Fit):
+        return {"format": FORMAT, "version": VERSION, **to_record(fit, with_effects)}
+    from plumbfit.store import families
+
+    return {"format": FORMAT, "version": VERSION, **families.to_record(fit)}
 
 
-def dumps(fit: Fit, with_effects: bool = True) -> bytes:
+def _from_record(record: Record) -> Saved:
+    if "parts" not in record:
+        return from_record(record)
+    from plumbfit.store import families
+
+    return families.from_record(record)
+
+
+def dumps(fit: Saved, with_effects: bool = True) -> bytes:
     record = _record_of(fit, with_effects)
     entries = {**record, "checksum": checksum(record)}.items()
     lines = (f' "{key}": {_STRICT.encode(value)}' for key, value in entries)
     return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
 
-def save(fit: Fit, path: str | os.PathLike[str], with_effects: bool = True) -> None:
+def save(fit: Saved, path: str | os.PathLike[str], with_effects: bool = True) -> None:
     if os.path.exists(os.path.expanduser(path)) and _TABLE_NAME.search(os.fspath(path)):
         raise InputError(
             f"{quoted(path)} looks like a table, so it was not overwritten. Use a .json name."
@@ -57,7 +73,7 @@ def _check_size(size: int, name: str) -> None:
         )
 
 
-def read(path: str | os.PathLike[str]) -> Fit:
+def read(path: str | os.PathLike[str]) -> Saved:
     name = quoted(path)
     try:
         with open(os.path.expanduser(path), "rb") as stream:
@@ -89,15 +105,16 @@ def _with_keys_of(stored: Any, rebuilt: Any) -> Any:
     return rebuilt
 
 
-def _verified(record: Record) -> Fit:
+def _verified(record: Record) -> Saved:
     """A formatter may have written 2.0 as 2, so a wrong checksum is tried again with floats."""
     stated = record.pop("checksum")
     intact = stated == checksum(record)
+    fit: Saved
     if record["version"] == 1:
         intact = intact or stated == checksum(version_1.with_floats(record))
         fit = from_record(version_1.migrated(record))
     elif record["version"] == VERSION:
-        fit = from_record(record)
+        fit = _from_record(record)
         intact = intact or stated == checksum(_with_keys_of(record, _record_of(fit)))
     else:
         raise ValueError("its format version is unknown")
@@ -106,7 +123,7 @@ def _verified(record: Record) -> Fit:
     return fit
 
 
-def loads(text: bytes | bytearray, name: str) -> Fit:
+def loads(text: bytes | bytearray, name: str) -> Saved:
     remedy = "Restore it from a copy, or fit and save the model again."
     try:
         record = json.loads(text, parse_int=_whole_number)

@@ -10,7 +10,8 @@ from plumbfit.moments.block import TARGET, Label
 from plumbfit.moments.keys import Keys, combination
 from plumbfit.moments.level_sums import LevelSums, in_order, spans_of
 from plumbfit.moments.links import Links
-from plumbfit.moments.state import Moments
+from plumbfit.moments.stack import Stack
+from plumbfit.moments.state import Moments, are_in_range
 from plumbfit.native import quads
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
@@ -72,7 +73,38 @@ def moments_from(stored: StoredMoments) -> Moments:
 
 
 @dataclass
-class _StoredColumn:
+class StoredStack:
+    labels: StoredLabels
+    precision: tuple[float, ...]
+    rows: Array
+    frames: Array
+    sums: Array  # (groups, 2, the upper triangle)
+
+
+def stored_stack(stack: Stack) -> StoredStack:
+    labels: list[Any] = list(stack.labels)
+    kept = np.flatnonzero(_upper(len(labels) + 1))
+    sums = stack.sums.reshape(len(stack), 2, -1).take(kept, axis=2)
+    return StoredStack(labels, stack.precision, stack.rows, stack.frames, sums)
+
+
+def stack_from(stored: StoredStack, groups: int) -> Stack:
+    labels = _labels(stored.labels)
+    size = len(labels) + 1
+    shapes = stored.rows.shape, stored.frames.shape, stored.sums.shape, len(stored.precision)
+    expected = (groups,), (groups, 3, size), (groups, 2, size * (size + 1) // 2), size - 1
+    require(shapes == expected, "an array is misshapen")
+    frames, rows = stored.frames.astype(np.float64, copy=False), stored.rows.astype(np.int64)
+    is_in_range = are_in_range(stored.sums, frames, stored.precision) and (rows >= 0).all()
+    require(is_in_range, "its moments are out of range")
+    places = np.zeros((size, size), np.int64)
+    places[_upper(size)] = places.T[_upper(size)] = np.arange(expected[2][2])
+    sums = stored.sums.astype(np.float64, copy=False).take(places, axis=2)
+    return Stack(sums, frames, labels, stored.precision, rows)
+
+
+@dataclass
+class StoredColumn:
     """Of a factor's levels. It has one or the other."""
 
     numbers: Array
@@ -88,23 +120,23 @@ class _StoredLinks:
 
 @dataclass
 class StoredLevelSums:
-    factors: list[list[_StoredColumn]]
+    factors: list[list[StoredColumn]]
     labels: StoredLabels
     sums: Array  # (2, levels, columns)
     mass: Array
     links: list[_StoredLinks]
 
 
-def _stored_column(spellings: Array) -> _StoredColumn:
+def stored_column(spellings: Array) -> StoredColumn:
     if spellings.dtype == object:
-        return _StoredColumn(np.zeros(0), spelled(spellings))
-    return _StoredColumn(spellings, [])
+        return StoredColumn(np.zeros(0), spelled(spellings))
+    return StoredColumn(spellings, [])
 
 
 def stored_level_sums(state: LevelSums) -> StoredLevelSums:
     labels: list[Any] = list(state.labels)
     return StoredLevelSums(
-        [list(map(_stored_column, keys.spellings)) for keys in state.keys],
+        [list(map(stored_column, keys.spellings)) for keys in state.keys],
         labels,
         quads.from_pairs(state.sums, len(labels)).parts,
         state.mass,
@@ -112,7 +144,7 @@ def stored_level_sums(state: LevelSums) -> StoredLevelSums:
     )
 
 
-def _keys(columns: list[_StoredColumn]) -> Keys:
+def keys_from(columns: list[StoredColumn]) -> Keys:
     require(all((abs(own.numbers) < 2**53).all() for own in columns), "a level is out of range")
     keys = combination([
         keys_of_levels(own.labels) if own.labels else Keys(own.numbers, (own.numbers,))
@@ -144,7 +176,7 @@ def _links(stored: _StoredLinks, span: slice, height: int) -> Links:
 
 
 def level_sums_from(stored: StoredLevelSums) -> LevelSums:
-    keys = tuple(map(_keys, stored.factors))
+    keys = tuple(map(keys_from, stored.factors))
     labels = _labels(stored.labels)
     levels = sum(map(len, keys))
     require(stored.sums.shape == (2, levels, len(labels)), "an array is misshapen")

@@ -50,24 +50,59 @@ class _StoredAbsorption:
     log_weights: float
 
 
-@dataclass
-class _StoredFit:
+@dataclass(kw_only=True)
+class StoredRequest:
+    """What was asked for."""
+
     design: dict[str, Any]
-    terms: tuple[str, ...]
     keywords: dict[str, Any]
     missing: tuple[str, ...] | None
     decimal_commas: bool
     search_version: int
-    solution: Solution
-    known_rmse: float | None
-    counts: RowCounts
-    moments: list[StoredMoments]
     percent: str | None = None
     footnotes: tuple[str, ...] | None = None
+
+
+@dataclass(kw_only=True)
+class StoredTally:
+    counts: RowCounts
+    moments: list[StoredMoments]
+    level_sums: StoredLevelSums | None = None
+
+
+@dataclass(kw_only=True)
+class _StoredFit(StoredRequest, StoredTally):
+    terms: tuple[str, ...]
+    solution: Solution
+    known_rmse: float | None
     first_stage: tuple[float, ...] = ()
     absorption: _StoredAbsorption | None = None
-    level_sums: StoredLevelSums | None = None
     screen: Array | None = None
+
+
+def stored_request(spec: Spec, design: Design) -> StoredRequest:
+    keywords = {name: getattr(spec, name) for name in keywords_of(Spec)}
+    keywords["method"] = {"name": spec.method.name, **spec.method.settings()}
+    keywords["penalty"] = spec.penalty and {"name": spec.penalty.name, **vars(spec.penalty)}
+    keywords["cov"] = spec.cov and spec.cov.name
+    reading = spec.reading.followed_by(Reading())
+    return StoredRequest(
+        design=design.blueprint,
+        keywords=keywords,
+        missing=reading.missing,
+        decimal_commas=reading.expects_decimal_commas,
+        search_version=spec.search_version,
+        percent=reading.percent,
+        footnotes=reading.footnotes,
+    )
+
+
+def stored_tally(tally: Tally) -> StoredTally:
+    return StoredTally(
+        counts=tally.counts,
+        moments=[stored_moments(*item) for item in tally.moments.items()],
+        level_sums=stored_level_sums(tally.level_sums.summed()) if tally.level_sums else None,
+    )
 
 
 def _stored_absorption(absorption: Absorption) -> _StoredAbsorption:
@@ -91,35 +126,21 @@ def _screen(fit: Fit) -> Array | None:
 
 
 def to_record(fit: Fit, with_effects: bool = True) -> Record:
-    spec = fit.spec
     tally = fit.tally
     absorption = fit.absorption
     if absorption and not with_effects:  # nor the singletons, which the moments would give away
         counts = replace(tally.counts, log_weights=fit.statistics.log_weights)
         tally = Tally({ALL_ROWS: absorption.observed}, counts)
         absorption = replace(absorption, log_weights=0.0)
-    keywords = {name: getattr(spec, name) for name in keywords_of(Spec)}
-    keywords["method"] = {"name": spec.method.name, **spec.method.settings()}
-    keywords["penalty"] = spec.penalty and {"name": spec.penalty.name, **vars(spec.penalty)}
-    keywords["cov"] = spec.cov and spec.cov.name
-    reading = spec.reading.followed_by(Reading())
     stored = _StoredFit(
-        fit.design.blueprint,
-        fit.terms.names,
-        keywords,
-        reading.missing,
-        reading.expects_decimal_commas,
-        spec.search_version,
-        fit.solution,
-        fit.known_rmse,
-        tally.counts,
-        [stored_moments(*item) for item in tally.moments.items()],
-        reading.percent,
-        reading.footnotes,
-        fit.first_stage,
-        _stored_absorption(absorption) if absorption else None,
-        stored_level_sums(tally.level_sums.summed()) if tally.level_sums else None,
-        _screen(fit),
+        **vars(stored_request(fit.spec, fit.design)),
+        **vars(stored_tally(tally)),
+        terms=fit.terms.names,
+        solution=fit.solution,
+        known_rmse=fit.known_rmse,
+        first_stage=fit.first_stage,
+        absorption=_stored_absorption(absorption) if absorption else None,
+        screen=_screen(fit),
     )
     record: Record = to_json_values(stored)
     return record
@@ -138,12 +159,11 @@ def _check_learned(learner: Expression, numbers: tuple[float, ...]) -> None:
     require(len(numbers) == count and in_order, "its knots do not fit its spline")
 
 
-def _design(stored: _StoredFit) -> Design:
-    levels = stored.counts.levels
+def design_from(stored: StoredRequest) -> Design:
     if "width" in stored.design:
         matrix = from_json_values(stored.design, MatrixBlueprint)
-        require(matrix.width == len(stored.terms) and not levels, "its terms do not fit its design")
-        return MatrixDesign(matrix.width, matrix.intercept)
+        require(matrix.width >= 0 and len(set(matrix.targets)) != 1, "its design is misshapen")
+        return MatrixDesign(matrix.width, matrix.intercept, matrix.targets, bool(matrix.targets))
     blueprint = from_json_values(stored.design, Blueprint)
     design = TableDesign(blueprint, blueprint.formula())
     require(
@@ -153,17 +173,25 @@ def _design(stored: _StoredFit) -> Design:
         _check_learned(learner, blueprint.learned[learner.spelled()])
     step = blueprint.step
     require(not step or (0 < step.size < 2**62 and step.tick > 0), "its step is out of range")
-    categories = {category.name for category in design.categories}
-    require(levels.keys() == categories, "its levels do not fit its design")
-    counts = [len(own.rows) for own in levels.values()]
-    require(
-        all(0 < n <= limits.CATEGORY_LEVELS for n in counts),
-        "a category has no levels, or too many",
-    )
+    is_timed = bool(design.lags) and stored.keywords.get("time") is not None
+    require(is_timed == bool(step), "its step does not fit its lags")
     return design
 
 
-def _spec(stored: _StoredFit) -> Spec:
+def check_counts(counts: RowCounts, design: Design) -> None:
+    numbers = [counts.kept, counts.weightless, counts.dropped, counts.files, counts.excluded]
+    are_counts = all(0 <= number < 2**100 for number in (*numbers, *counts.target_buckets))
+    require(are_counts, "a count is out of range")
+    categories = {category.name for category in design.categories}
+    require(counts.levels.keys() == categories, "its levels do not fit its design")
+    sizes = [len(own.rows) for own in counts.levels.values()]
+    require(
+        all(bool(counts.kept) <= size <= limits.CATEGORY_LEVELS for size in sizes),
+        "a category has no levels, or too many",
+    )
+
+
+def spec_from(stored: StoredRequest) -> Spec:
     keywords = dict(stored.keywords)
     for name, kinds in ("method", METHODS), ("penalty", PENALTIES):
         if keywords[name] is not None:
@@ -195,18 +223,10 @@ def _absorption(stored: _StoredAbsorption, factors: int) -> Absorption:
     return Absorption(moments_from(stored.observed), within, stored.singletons, stored.log_weights)
 
 
-def _tally(stored: _StoredFit, spec: Spec, design: Design) -> Tally:
+def tally_from(stored: StoredTally, spec: Spec, design: Design) -> Tally:
     counts = stored.counts
-    numbers = [
-        counts.kept,
-        counts.weightless,
-        counts.dropped,
-        counts.files,
-        counts.excluded,
-        *counts.target_buckets,
-    ]
-    require(all(0 <= number < 2**100 for number in numbers), "a count is out of range")
-    has_buckets = spec.cross_validates and spec.search_version > 1 and not design.absorbed
+    check_counts(counts, design)
+    has_buckets = bool(spec.folds) and spec.search_version > 1 and not design.absorbed
     require(len(counts.target_buckets) == BUCKETS * has_buckets, "its buckets are missing")
     require(stored.moments, "its moments are missing")
     tally = Tally({each.key: moments_from(each) for each in stored.moments}, counts)
@@ -255,17 +275,18 @@ def _check_solution(solution: Solution, terms: int, scatter: Scatter) -> None:
 
 def from_record(record: Record) -> Fit:
     stored = from_json_values(record, _StoredFit)
-    design = _design(stored)
-    spec = _spec(stored)
+    width = stored.design.get("width", len(stored.terms))
+    require(width == len(stored.terms), "its terms do not fit its design")
+    design = design_from(stored)
+    spec = spec_from(stored)
+    require(len(design.targets) == 1 and not spec.splits_rows, "its keywords are not one model's")
     if spec.weights is not None and "log_weights" not in record["counts"]:
         stored.counts.log_weights = math.nan
-    is_timed = bool(design.lags) and spec.time is not None
-    require(is_timed == bool(stored.design.get("step")), "its step does not fit its lags")
+    tally = tally_from(stored, spec, design)
     terms = design.terms(stored.counts.levels)
     # Version 1 put no backticks round a column that is called like another term.
     names = [[name.strip("`") for name in each] for each in (terms.names, stored.terms)]
     require(names[0] == names[1], "its terms do not fit its design")
-    tally = _tally(stored, spec, design)
     moments = tally.merged()
     require(moments.rows and moments.sums[0, 0, 0] > 0, "it has no rows")
     labels = terms.labels if stored.known_rmse is None else (TARGET,)
@@ -275,8 +296,7 @@ def from_record(record: Record) -> Fit:
         len(stored.first_stage) == terms.instrumented, "its first stage does not fit its design"
     )
     absorption = _absorption(stored.absorption, len(design.absorbed)) if stored.absorption else None
-    is_reduced = design.absorbed or design.is_instrumented
-    reduction = Reduction(design, terms, tally, absorption) if is_reduced else None
+    reduction = Reduction(design, terms, tally, absorption) if design.is_reduced else None
     scatter = Scatter(reduction.moments if reduction else moments, labels, design.intercept)
     _check_solution(stored.solution, len(terms.names), scatter)
     require(stored.screen is None or stored.screen.shape == (len(labels),), "an array is misshapen")

@@ -32,7 +32,8 @@ _MOST_STEPS = 100 * limits.TERMS
 
 
 class Formula(NamedTuple):
-    target: Expression
+    targets: tuple[Expression, ...]
+    tilde: int  # where its right side starts in the text
     terms: tuple[Term, ...]
     intercept: bool | None  # None if the formula does not say
     mentioned: tuple[str, ...]  # the names that it spells out
@@ -45,9 +46,13 @@ class Formula(NamedTuple):
     instruments: tuple[Term, ...]
     lags: dict[str, Lag]
 
+    @property
+    def target(self) -> Expression:
+        return self.targets[0]
+
     def read_as_values(self) -> list[str]:
         """The columns of all but the absorbed factors."""
-        terms = [*self.terms, *self.instrumented, *self.instruments, self.offsets, (self.target,)]
+        terms = [*self.terms, *self.instrumented, *self.instruments, self.offsets, self.targets]
         return columns_of(terms)
 
 
@@ -104,12 +109,13 @@ class _Parser:
 
     def formula(self, target_name: str | None) -> Formula:
         tokens = self._tokens
-        target = tokens.signed() if target_name is None else Expression.column(target_name)
+        targets = self._targets() if target_name is None else [Expression.column(target_name)]
+        tilde = tokens.next.position
         if not tokens.accept("~"):
             raise tokens.unexpected(
-                'Write one target, then "~", then the terms; arithmetic goes in I(...).'
+                'Write the target, then "~", then the terms; arithmetic goes in I(...).'
             )
-        if not target.columns():
+        if not all(target.columns() for target in targets):
             raise tokens.error("the target uses no column.")
         terms = self._sum(outermost=True)
         absorbed: list[Crossing] = []
@@ -123,12 +129,13 @@ class _Parser:
             instrumented, instruments = self._instrumented(terms)
         if tokens.next.kind != "end":
             raise tokens.unexpected("Join terms with +, -, : or *; arithmetic goes in I(...).")
-        if frozenset([target]) in terms | instrumented | instruments:
+        if {frozenset([each]) for each in targets} & (terms | instrumented | instruments).keys():
             raise tokens.error("the target is also one of the terms.")
-        own = (name for name in target.columns() if name not in tokens.lags)
+        own = (name for name in columns_of([tuple(targets)]) if name not in tokens.lags)
         mentioned = tuple(dict.fromkeys([*own, *tokens.mentioned]))
         return Formula(
-            target,
+            tuple(targets),
+            tilde,
             tuple(terms.values()),
             self._intercept,
             mentioned,
@@ -141,6 +148,19 @@ class _Parser:
             tuple(instruments.values()),
             tokens.lags,
         )
+
+    def _targets(self) -> list[Expression]:
+        """Joined by a plus or, as in R and fixest, listed in cbind(...) or c(...)."""
+        tokens = self._tokens
+        is_listed = tokens.call("cbind", "c")
+        targets = [tokens.signed()]
+        while tokens.accept("," if is_listed else "+"):
+            targets.append(tokens.signed())
+        if is_listed:
+            tokens.expect(")")
+        if len({target.title() for target in targets}) < len(targets):
+            raise tokens.error("a target is given twice.")
+        return targets
 
     def _absorbed(self) -> list[Crossing]:
         tokens = self._tokens

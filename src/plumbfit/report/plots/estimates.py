@@ -7,8 +7,7 @@ import numpy as np
 
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
-from plumbfit.report.plots.style import BLUE, GREY, ORANGE, finish, literal, shortened
-from plumbfit.words import listed, quoted
+from plumbfit.report.plots.style import BLUE, GREY, ORANGE, chosen_terms, finish, literal, shortened
 
 MOST_TERMS = 30
 
@@ -29,11 +28,7 @@ def draw_coefficients(
     shown = np.sort(np.argsort(-np.abs(effects), kind="stable")[:MOST_TERMS])
     which = f"The {MOST_TERMS} largest of {len(names):,} coefficients"
     if terms is not None:
-        for name in {*([terms] if isinstance(terms, str) else terms)} - set(names):
-            raise InputError(f"{quoted(name)} is not a term. They are {listed(names)}.")
-        shown = np.array(
-            [names.index(name) for name in ([terms] if isinstance(terms, str) else terms)], int
-        )
+        shown = np.array(list(map(names.index, chosen_terms(names, terms))), int)
         which = f"{len(shown):,} of {len(names):,} coefficients"
     rows = np.arange(len(shown))
     is_dependent = np.isin(shown, fit.solution.dependent)

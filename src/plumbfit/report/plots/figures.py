@@ -18,11 +18,11 @@ from plumbfit.report.plots.descent import draw_cost, draw_path, history_of
 from plumbfit.report.plots.estimates import draw_coefficients, draw_cross_validation
 from plumbfit.report.plots.partial import component_of, draw_partial
 from plumbfit.report.plots.rows import draw_fit
+from plumbfit.report.plots.style import Draw
 from plumbfit.report.plots.views import VIEWS, View, Views
 from plumbfit.sources.batch import Source
 from plumbfit.words import listed
 
-Draw = Callable[[Any], Any]  # on the axes that it is given
 _OF_ROWS: dict[str, Callable[..., Any]] = {
     "fit": draw_fit,
     "residuals": residuals.draw_residuals,

@@ -3,15 +3,18 @@
 import io
 import os
 import warnings
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from matplotlib import font_manager, rc_context, rcParams
 
 from plumbfit.errors import InputError, warn
-from plumbfit.words import printable, quoted
+from plumbfit.words import listed, printable, quoted
 
+Draw = Callable[[Any], Any]  # on the axes that it is given
 INK, GREY, BLUE, ORANGE = "#222222", "#8a8f98", "#2467a8", "#d9601a"
+_MOST_PICTURES = 12
 FORMATS = ("png", "svg", "pdf")
 
 
@@ -41,6 +44,15 @@ def literal(text: Any) -> None:
     text.set(
         text=shown, parse_math=False, usetex=False, fontfamily=[*rcParams["font.family"], *fonts]
     )
+
+
+def chosen_terms(names: Sequence[str], terms: str | Sequence[str] | None) -> list[str]:
+    if terms is None:
+        return list(names[:_MOST_PICTURES])
+    chosen = [terms] if isinstance(terms, str) else list(terms)
+    for name in (name for name in chosen if name not in names):
+        raise InputError(f"{quoted(name)} is not a term. They are {listed(names)}.")
+    return chosen
 
 
 def shortened(name: str) -> str:

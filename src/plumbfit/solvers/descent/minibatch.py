@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plumbfit.moments.block import Block, concatenate
+from plumbfit.moments.block import Block
+from plumbfit.moments.concatenation import concatenate
 from plumbfit.moments.rowwise import combine_columns
 from plumbfit.moments.working import WorkingRows
 from plumbfit.native import vectors as v
@@ -94,7 +95,7 @@ class Epochs:
                 yield buffer
             if block.rows:
                 held.append(block)
-                numbers += block.rows * block.dense_width + 2 * len(block.sparse.values)
+                numbers += block.numbers
         yield concatenate(held)
 
     def epoch(self) -> Iterator[KernelRows]:

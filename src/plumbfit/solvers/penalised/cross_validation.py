@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import cast
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from plumbfit.errors import FitError
 from plumbfit.moments.scatter import Scatter
-from plumbfit.moments.state import Moments, merge
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.solvers.base import Problem, Shrinkage
@@ -38,11 +37,11 @@ def chosen_shrinkage(problem: Problem) -> Shrinkage | None:
     scatter = problem.scatter
     folds = problem.folds
     assert folds
-    path = partial(_path, penalty, problem.positive)
+    path = partial(slopes_along, penalty, problem.positive)
     if folds.tied:
         criterion = _generalised(scatter, path, penalty.strengths(1.0, scatter)[1])
     else:
-        criterion = _by_folds(scatter, path, folds.moments)
+        criterion = _by_folds(scatter, path, folds.splits(scatter))
     alphas = _grid(scatter, penalty)
     squares = criterion(alphas)
     if folds.search_version == 1 or len(alphas) == 1:
@@ -84,35 +83,29 @@ def _parameters(scatter: Scatter, slopes: Array) -> Extended:
     return cast(Extended, scatter.units.data_parameters(parameters))
 
 
-def _by_folds(whole: Scatter, path: Path, moments: Sequence[Moments]) -> Criterion:
-    folds = [fold for fold in moments if fold.rows]
-    if len(folds) < 2:
+def squares_along(path: Path, training: Scatter, test: Scatter, alphas: Array) -> Array:
+    """On the test rows, and in their units."""
+    return test.squares(_parameters(training, path(training, alphas)))
+
+
+def _by_folds(whole: Scatter, path: Path, splits: list[tuple[Scatter, Scatter]]) -> Criterion:
+    if not splits:
         raise FitError(
             "There are too few different rows to cross-validate. Give the penalty an alpha."
         )
 
-    splits = []
-    for held_out in folds:
-        others = merge([fold for fold in folds if fold is not held_out])
-        splits.append([Scatter(part, whole.labels, whole.intercept) for part in (others, held_out)])
-
     def criterion(alphas: Array) -> Array:
         squares = np.zeros(len(alphas))
         for training, test in splits:
-            parameters = _parameters(training, path(training, alphas))
-            squares += whole.units.squares_from(test.units, test.squares(parameters))
+            own = squares_along(path, training, test, alphas)
+            squares += whole.units.squares_from(test.units, own)
         return squares
 
     return criterion
 
 
-def _generalised(scatter: Scatter, path: Path, l2: Array) -> Criterion:
-    """Generalised cross-validation, which needs no folds: rss·(rows / df)².
-
-    df is the rows less the effective parameters. The logarithm of that estimate has a standard
-    error of √(2 / df), and five of those are added, or else a fit through nearly every row can win.
-    For that reason, too, a fit must leave an eighth of the rows as df.
-    """
+def parameter_counter(scatter: Scatter, l2: Array) -> Callable[[float, Array], float]:
+    """From an alpha and its slopes to the effective parameters. `l2` is that of alpha = 1."""
 
     @cache
     def spectrum(active: tuple[int, ...]) -> Array:
@@ -124,9 +117,21 @@ def _generalised(scatter: Scatter, path: Path, l2: Array) -> Criterion:
     def effective_parameters(alpha: float, slopes: Array) -> float:
         active = tuple(np.flatnonzero(slopes).tolist())
         count = float(len(active))
-        if active and l2.all():
+        if active and alpha and l2.all():
             count = (spectrum(active) / (spectrum(active) + alpha)).sum()
         return min(count, scatter.factor.rank) + scatter.intercept
+
+    return effective_parameters
+
+
+def _generalised(scatter: Scatter, path: Path, l2: Array) -> Criterion:
+    """Generalised cross-validation, which needs no folds: rss·(rows / df)².
+
+    df is the rows less the effective parameters. The logarithm of that estimate has a standard
+    error of √(2 / df), and five of those are added, or else a fit through nearly every row can win.
+    For that reason, too, a fit must leave an eighth of the rows as df.
+    """
+    effective_parameters = parameter_counter(scatter, l2)
 
     def criterion(alphas: Array) -> Array:
         rows = scatter.room + scatter.intercept
@@ -138,6 +143,12 @@ def _generalised(scatter: Scatter, path: Path, l2: Array) -> Criterion:
         return np.where(df > max(rows / 8, 1), squares * caution * (rows / df) ** 2, np.inf)
 
     return criterion
+
+
+def least_flattening(scatter: Scatter, l1: Array, positive: bool = False) -> float:
+    """The weakest multiple of `l1` at which every slope is zero."""
+    pulls = scatter.matrix.high[-1, :-1] * scatter.varies[:-1]
+    return float(((pulls if positive else np.abs(pulls)) / l1).max(initial=0))
 
 
 def _grid(scatter: Scatter, penalty: Penalty) -> Array:
@@ -154,7 +165,7 @@ def _grid(scatter: Scatter, penalty: Penalty) -> Array:
     with np.errstate(all="ignore"):
         if l1.any():
             lowest = 1e-2 * (np.sqrt(squares * variance) / l1).min()
-            highest = max((np.abs(scatter.matrix.high[-1, varying]) / l1).max(), lowest)
+            highest = max(least_flattening(scatter, penalty.strengths(1.0, scatter)[0]), lowest)
             lowest = min(lowest, 1e-3 * highest)
         else:
             highest = 1e3 * (squares / l2).max()
@@ -166,24 +177,29 @@ def _grid(scatter: Scatter, penalty: Penalty) -> Array:
     return np.geomspace(highest, lowest, _GRID_POINTS)
 
 
-def _path(penalty: Penalty, positive: bool, scatter: Scatter, alphas: Array) -> Array:
+def slopes_along(penalty: Penalty, positive: bool, scatter: Scatter, alphas: Array) -> Array:
     l1, l2 = penalty.strengths(1.0, scatter)
     if l1.any() or positive:
         return penalised_path(scatter, l1, l2, positive, alphas)
     return _ridge_path(scatter, l2, alphas)
 
 
-def _ridge_path(scatter: Scatter, l2: Array, alphas: Array) -> Array:
-    """With S + a·D = LLᵀ and L⁻¹(a·D)L⁻ᵀ = QKQᵀ, every nearby alpha costs only a division."""
+def ridge_spectra(scatter: Scatter, l2: Array, alphas: Array) -> Iterator[tuple[Array, Array]]:
+    """For each run of nearby alphas: B and d, such that (S + alpha·D)⁻¹ = Bᵀ·diag(d[alpha])·B.
+
+    With S + a·D = LLᵀ and L⁻¹(a·D)L⁻ᵀ = QKQᵀ, every nearby alpha costs only a division.
+    """
     matrix = scatter.matrix.high[:-1, :-1]
-    right = scatter.matrix.high[-1, :-1]
     pieces = int(np.log(alphas[0] / alphas[-1]) / np.log(_WIDEST_SPAN)) + 1
-    paths = []
     for piece in np.array_split(alphas, min(pieces, len(alphas))):
         middle = piece[len(piece) // 2]
         floor = 1e-13 * scatter.diagonal[:-1] + 1e-300  # keeps it positive definite in float64
         inverse = np.linalg.inv(np.linalg.cholesky(matrix + np.diag(middle * l2 + floor)))
         shares, vectors = np.linalg.eigh(inverse * (middle * l2) @ inverse.T)
-        basis = vectors.T @ inverse
-        paths.append(basis @ right / (1 + np.outer(piece / middle - 1, shares)) @ basis)
-    return np.vstack(paths)
+        yield vectors.T @ inverse, 1 / (1 + np.outer(piece / middle - 1, shares))
+
+
+def _ridge_path(scatter: Scatter, l2: Array, alphas: Array) -> Array:
+    right = scatter.matrix.high[-1, :-1]
+    spectra = ridge_spectra(scatter, l2, alphas)
+    return np.vstack([basis @ right * diagonals @ basis for basis, diagonals in spectra])

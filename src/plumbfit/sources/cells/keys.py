@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from plumbfit.moments.keys import Keys
+from plumbfit.moments.keys import Keys, joined
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.hashing import Index, digest, digests
 from plumbfit.sources.batch import Batch
+from plumbfit.sources.cells.calendar import LEVELS_OF_PART
 from plumbfit.sources.cells.markers import marked_numbers, markers
 from plumbfit.sources.cells.meaning import as_levels, read_labels
 from plumbfit.sources.cells.numerals import PLAIN, number_label
@@ -98,6 +99,38 @@ def keys_of_levels(labels: list[str]) -> Keys:
 
 def spelled(spellings: Array) -> list[str]:
     return [own if isinstance(own, str) else number_label(own) for own in spellings.tolist()]
+
+
+def level_names(keys: Keys) -> list[str]:
+    keys = keys.distinct()[0]
+    return list(map(":".join, zip(*map(spelled, keys.spellings), strict=True)))
+
+
+def _sortable(spellings: Array) -> Array:
+    if spellings.dtype != object:
+        return spellings
+    labels = spelled(spellings)
+    if all(map(PLAIN.fullmatch, labels)):
+        return np.array(labels, float)
+    for _, calendar in LEVELS_OF_PART.values():
+        if all(label in calendar for label in labels):
+            return np.array(list(map(calendar.index, labels)))
+    return np.unique(np.array(labels, np.dtypes.StringDType()), return_inverse=True)[1]
+
+
+def sorting_order(keys: Keys) -> Array:
+    """Of distinct keys: numbers by their value, months by the calendar, labels by their letters."""
+    order: Array = np.lexsort([_sortable(own) for own in keys.spellings[::-1]])
+    return order
+
+
+def joined_in_order(parts: Sequence[Keys]) -> tuple[Keys, list[Array]]:
+    """As `joined`, but sorted."""
+    keys, places = joined(parts)
+    order = sorting_order(keys)
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return keys[order], [ranks[own] for own in places]
 
 
 def _from_labels(labels: Any, codes: Array, batch: Batch) -> Keys:

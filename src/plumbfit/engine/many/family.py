@@ -1,0 +1,153 @@
+"""All the fits that one call made: what `Models` holds, and its file stores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from plumbfit.design.base import Design
+from plumbfit.engine.fit import Fit, check_adds_rows, warn_of_notes
+from plumbfit.engine.many.estimates import DROPPED, FLAGGED, REBASED, Estimates, interleaved
+from plumbfit.engine.many.fits import Fits, Outcome
+from plumbfit.engine.many.groups import Groups
+from plumbfit.engine.spec import Spec
+from plumbfit.engine.tally import RowCounts
+from plumbfit.native.compiled import Array
+from plumbfit.notes import Note
+from plumbfit.words import counted, printable, quoted
+
+_MOST_NAMED = 5
+
+
+@dataclass(eq=False)
+class Family:
+    """Fits are numbered group by group, and within a group by target."""
+
+    spec: Spec
+    design: Design
+    groups: Groups | None
+    parts: list[Fits]  # with groups, one for each target; otherwise one for all
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    def outcome(self, number: int) -> Outcome:
+        place, part = divmod(number, len(self.parts))
+        return self.parts[part].outcome(place)
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        return interleaved([part.estimates for part in self.parts])
+
+    @cached_property
+    def outline(self) -> Estimates:
+        return self.estimates if self.groups else self.parts[0].outline
+
+    @property
+    def counts(self) -> RowCounts:
+        return self.parts[0].counts
+
+    @property
+    def targets(self) -> list[str]:
+        """Those that are part of the keys."""
+        return list(self.design.target_names) if len(self.design.targets) > 1 else []
+
+    @property
+    def key_titles(self) -> list[str]:
+        return [*(self.groups.titles if self.groups else ()), *["target"] * bool(self.targets)]
+
+    def key_columns(self) -> list[Array]:
+        targets = np.array(self.targets, object)
+        if not self.groups:
+            return [targets]
+        columns = [np.repeat(column, len(self.parts)) for column in self.groups.columns]
+        return [*columns, np.tile(targets, len(self.groups))] if self.targets else columns
+
+    def keys(self) -> Iterator[tuple[Any, ...]]:
+        targets: list[tuple[str, ...]] = [(target,) for target in self.targets]
+        if not self.groups:
+            return iter(targets)
+        return (group + target for group in self.groups for target in targets or [()])
+
+    def key(self, number: int) -> tuple[Any, ...]:
+        group, target = divmod(number, len(self.design.targets))
+        return (*(self.groups.key(group) if self.groups else ()), *self.targets[target:][:1])
+
+    @cached_property
+    def _target_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.targets)}
+
+    def find(self, key: tuple[Any, ...]) -> int:
+        """-1 if no fit has that key."""
+        if len(key) != len(self.key_titles):
+            return -1
+        target = 0
+        if self.targets:
+            target = self._target_numbers.get(key[-1], -1) if isinstance(key[-1], str) else -1
+            key = key[:-1]
+        group = self.groups.find(key) if self.groups else 0
+        return -1 if min(group, target) < 0 else group * len(self.parts) + target
+
+    def label(self, number: int) -> str:
+        return printable(", ".join(map(str, self.key(number))))
+
+    def check_adds_rows(self, action: str) -> None:
+        check_adds_rows(self.spec.reader_of_rows, self.design, action)
+
+    def _share(self, marks: Array) -> tuple[str, int]:
+        """(words for how many are marked, the first of them)."""
+        count = int(np.count_nonzero(marks))
+        share = f"{count:,} of the {counted(len(self), 'model')} {'has' if count == 1 else 'have'}"
+        return share, int(np.argmax(marks != 0))
+
+    def _notes_on_rows(self) -> Iterator[Note]:
+        if self.groups:
+            for part, target in zip(self.parts, self.targets or [""], strict=True):
+                for note in part.counts.all_notes():
+                    is_own = target and note.text == part.counts.describe_dropped()
+                    yield Note(f"For {quoted(target)}: {note.text}", True) if is_own else note
+            yield from self.groups.doubts()
+            return
+        counts = self.counts
+        yield from counts.all_notes()[bool(counts.dropped) :]
+        dropped = self.outline.overall[DROPPED]
+        if dropped.any():
+            worst = [at for at in np.argsort(-dropped, kind="stable") if dropped[at]]
+            each = ", ".join(
+                f"{quoted(self.label(at))} ({dropped[at]:,.0f})" for at in worst[:_MOST_NAMED]
+            )
+            others = len(worst) - _MOST_NAMED
+            more = f" and {counted(others, 'more target')}" if others > 0 else ""
+            yield Note(f"Left out the rows with a missing value, for {each}{more}.", warns=True)
+
+    def _notes_on_fits(self) -> Iterator[Note]:
+        outline = self.outline
+        if outline.failed.any():
+            share, first = self._share(outline.failed)
+            reason = f"For {quoted(self.label(first))}: {self.outcome(first)}"
+            yield Note(f"{share} no fit, and NaN for every estimate. {reason}", warns=True)
+        if outline.overall[FLAGGED].any():
+            share, first = self._share(outline.overall[FLAGGED])
+            fit = self.outcome(first)
+            notes = fit.own_notes() if isinstance(fit, Fit) else []
+            texts = " ".join(note.text for note in notes if note.warns)
+            yield Note(f"{share} a warning. For {quoted(self.label(first))}: {texts}", warns=True)
+        if outline.overall[REBASED].any():
+            share, first = self._share(outline.overall[REBASED])
+            yield Note(
+                f"{share} no row of a category's base level, as {quoted(self.label(first))} has "
+                "none. Their intercepts and that category's terms are measured from their own "
+                'first level. To compare them, name a common one, as in C(g, base="a").',
+                warns=True,
+            )
+
+    @cached_property
+    def notes(self) -> list[Note]:
+        return list(dict.fromkeys([*self._notes_on_rows(), *self._notes_on_fits()]))
+
+    def warn(self) -> None:
+        warn_of_notes(self.notes)
