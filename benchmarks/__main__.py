@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 
-from benchmarks import analysis, exact, interfaces, methods, panels, processes, reading
+from benchmarks import analysis, exact, interfaces, many, methods, panels, processes, reading
 from plumbfit.native.threads import thread_count
 
 SECTIONS = {
@@ -25,6 +25,9 @@ SECTIONS = {
         panels.panels,
         panels.graphs,
         panels.streamed,
+        many.groups,
+        many.windows,
+        many.targets,
         interfaces.interfaces,
         interfaces.dask,
         processes.start_up,
@@ -34,8 +37,8 @@ SECTIONS = {
     )
 }
 LIBRARIES = (
-    "numpy numba scipy pyarrow pandas polars polars-ds scikit-learn scikit-learn-intelex "
-    "statsmodels pyfixest odrpack dask"
+    "numpy numba scipy pyarrow pandas polars polars-ds polars-ols scikit-learn "
+    "scikit-learn-intelex statsmodels pyfixest odrpack dask"
 )
 
 

@@ -36,7 +36,7 @@ def changed(array, index, value):
         ([[1, 2], [3]], [1, 2], {}, "differ in length"),
         (X * 1j, Y, {}, "real numbers"),
         (X[:, :, None], Y, {}, "one or two dimensions"),
-        (X, X, {}, "one target"),
+        (X, X[:, :0], {}, "at least one column"),
         (X, None, {}, "Say what to fit"),
         (X, "y", {}, "no column names"),
         (None, Y, {}, "dimensions"),

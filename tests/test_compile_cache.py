@@ -67,7 +67,10 @@ def test_an_upgrade_of_a_helper_alone_runs_the_new_code(tmp_path):
     [compiled] = site.rglob("*.nbc")
     stale = compiled.read_bytes()
     helper = project / "src/plumbfit/native/pairs.py"
-    helper.write_text(helper.read_text("utf-8").replace("a[0] + b[0]", "a[0] - b[0]"), "utf-8")
+    edited = helper.read_text("utf-8").replace(
+        "two_sum(builder, a[0], b", "two_sum(builder, a[0], -b"
+    )
+    helper.write_text(edited.replace("-b[0]", "builder.fneg(b[0])"), "utf-8")
     kernel = site / "plumbfit/native/extended.py"
     shutil.copy2(kernel, tmp_path / "kernel")
     install()

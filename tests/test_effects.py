@@ -366,7 +366,7 @@ def test_memory_does_not_grow_with_the_rows(rng):
         ("y ~ x | units", {}, "no column"),
         (TWO, {"cov": "HC3"}, "one absorbed factor only"),
         ("y ~ x | unit", {"method": pf.TotalLeastSquares("w", 1)}, "cannot be absorbed"),
-        ("y ~ x | unit", {"time": "year"}, "serve lag, diff"),
+        ("y ~ x | unit", {"time": "year"}, "serve window, lag, diff"),
     ],
 )
 def test_what_has_no_meaning_is_refused(table, formula, options, message):

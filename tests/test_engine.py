@@ -213,7 +213,13 @@ def test_no_keyword_is_lost_on_plain_arrays(rng, width):
     values |= {"time": rng.permutation(9000), "panel": np.arange(9000) % 2, "lags": 40}
     partners = {"time": {"cov": "HAC"}, "lags": {"cov": "HAC"}}
     partners["panel"] = {"cov": "HAC", "time": values["time"], "lags": 40}
+    plain = pf.fit(X, y)
+    assert len(pf.fit(X, y, by=counts)) == 8
+    assert pf.fit(X, y, validate=2).cv_rmse > plain.sigma
+    assert np.isnan(pf.fit(X[:140], y[:140], window=135, min_rows=130)["x0"]).sum() == 129
     for name, keyword in KEYWORDS.items():
+        if name in {"by", "validate", "window", "min_rows"}:
+            continue
         value = values.get(name, counts if keyword.is_column else "1")
         plain = pf.fit(X, -X[:, 0] + y, **partners.get(name, {}))
         try:

@@ -95,7 +95,7 @@ def test_a_transformed_target_says_so(houses):
         ("price ~ area +", "ends too soon"),
         ("price ~ area / 2", r"goes in I\("),
         ("price ~ floor area", "backticks"),
-        ("price + area ~ rooms", "one target"),
+        ("price - area ~ rooms", "Write the target"),
         ("price ~ price", "also one of the terms"),
         ("price ~ 0", "nothing to fit"),
         (

@@ -203,3 +203,46 @@ def test_arrays_give_the_answer_of_their_table(table, kind, method):
             expected = pf.fit(table, FORMULA, **METHODS[method], **named)
             np.testing.assert_allclose(parameters(found), parameters(expected), rtol=1e-10)
             np.testing.assert_allclose(errors(found), errors(expected), rtol=1e-10)
+
+
+def as_numbers(result):
+    if isinstance(result, pf.Table):
+        return result.to_pandas()
+    return np.column_stack(
+        [result.intercept, result.coef, result.stderr, result.cv_rmse, result.n_rows]
+    )
+
+
+MANY = {
+    "groups": (FORMULA, {"by": "f"}),
+    "targets": ("y + z ~ x", {}),
+    "windows": (FORMULA, {"window": 140, "min_rows": 122}),
+    "windows in groups": (FORMULA, {"window": "expanding", "by": "f", "min_rows": 50}),
+    "validated groups": (FORMULA, {"by": "f", "validate": 3}),
+}
+
+
+@pytest.mark.parametrize("kind", MANY)
+@pytest.mark.parametrize("source", [*SOURCES, "update"])
+def test_so_do_groups_targets_and_windows(table, tmp_path, source, kind):
+    formula, many = MANY[kind]
+    if source == "update" and "window" in many:
+        assert not hasattr(pf.fit(table, formula, **many), "update")
+        return
+    cells = [(method, WEIGHTS["both"], "classical") for method in METHODS]
+    cells += product(["exact"], WEIGHTS.values(), COVARIANCES)
+    for method, weights, covariance in cells:
+        options = METHODS[method] | weights | COVARIANCES[covariance] | many
+        reason = refusal(
+            "list" if source == "dask" and kind != "targets" else source, method, covariance
+        )
+        if "validate" in many and method in {"york", *IN_ORDER}:
+            reason = "needs the rows here"
+        if reason:
+            with pytest.raises(pf.InputError, match=reason):
+                fit_from(source, table, tmp_path, options, formula)
+            continue
+        found = fit_from(source, table, tmp_path, options, formula)
+        np.testing.assert_allclose(
+            as_numbers(found), as_numbers(pf.fit(table, formula, **options)), 1e-9
+        )

@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -113,3 +113,72 @@ def test_partial_fit_keeps_the_moments_of_wide_sparse_rows(rng):
     A, (y, more) = sp.identity(2001, format="csr"), rng.normal(size=(2, 2001))
     model = ours.LinearRegression(fit_intercept=False).partial_fit(A, y).partial_fit(A, more)
     np.testing.assert_allclose(model.coef_, (y + more) / 2, rtol=1e-12)
+
+
+GROUPS = np.arange(len(Y)) % 13
+SPLITTERS = {
+    "default": None,
+    "shuffled": KFold(4, shuffle=True, random_state=0),
+    "overlapping": ShuffleSplit(3, test_size=0.3, random_state=0),
+    "in time": TimeSeriesSplit(3),
+    "listed": list(GroupKFold(3).split(X, Y, GROUPS)),
+}
+
+
+@pytest.mark.parametrize("cv", SPLITTERS.values(), ids=SPLITTERS)
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("LassoCV", {}),
+        ("LassoCV", {"positive": True, "fit_intercept": False, "alphas": [0.01, 1, 0.1]}),
+        ("ElasticNetCV", {"l1_ratio": [0.5, 0.99], "alphas": 20, "eps": 1e-4}),
+    ],
+)
+def test_lasso_and_elastic_net_choose_as_scikit_learn_does(rng, name, options, cv):
+    for weights in None, rng.uniform(0, 3, len(Y)):
+        model, peer = (
+            getattr(module, name)(cv=cv, tol=1e-13, max_iter=10**6, **options).fit(X, Y, weights)
+            for module in (ours, linear_model)
+        )
+        assert model.get_params() == peer.get_params()
+        for attribute in "alphas_", "mse_path_", "alpha_", "coef_", "intercept_":
+            assert digits(getattr(model, attribute), getattr(peer, attribute)) >= 6
+        assert model.l1_ratio_ == getattr(peer, "l1_ratio_", 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"store_cv_results": True},
+        {"alpha_per_target": True, "fit_intercept": False},
+        {"scoring": "neg_mean_absolute_error", "store_cv_results": True},
+        {"cv": 4, "scoring": "neg_mean_absolute_error"},
+        *({"cv": cv} for cv in SPLITTERS.values()),
+    ],
+)
+@pytest.mark.parametrize("targets", [Y, np.c_[Y, Y[::-1]]], ids=["one", "two"])
+def test_ridge_chooses_as_scikit_learn_does(rng, options, targets):
+    for weights in None, rng.uniform(0.1, 3, len(Y)):
+        model, peer = (
+            module.RidgeCV([0.3, 1e-3, 10, 0.03], **options).fit(X, targets, weights)
+            for module in (ours, linear_model)
+        )
+        assert model.get_params() == peer.get_params()
+        for attribute in "alpha_", "best_score_", "coef_", "intercept_":
+            assert digits(getattr(model, attribute), getattr(peer, attribute)) >= 8
+        if options.get("store_cv_results"):
+            np.testing.assert_allclose(model.cv_results_, peer.cv_results_, rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", ["RidgeCV", "LassoCV"])
+def test_groups_reach_the_splitter(name):
+    model = getattr(ours, name)(cv=GroupKFold(3)).fit(sp.coo_array(X), Y, groups=GROUPS)
+    assert digits(model.coef_, getattr(ours, name)(cv=SPLITTERS["listed"]).fit(X, Y).coef_) >= 10
+    assert not hasattr(model, "partial_fit")
+
+
+def test_partial_fit_is_exact_for_several_targets():
+    targets = np.c_[Y, Y[::-1]]
+    for kind in ours.LinearRegression, lambda: ours.Ridge([1, 9]):
+        model = kind().partial_fit(X[:99], targets[:99]).partial_fit(X[99:], targets[99:])
+        assert digits(model.coef_, kind().fit(X, targets).coef_) >= 13

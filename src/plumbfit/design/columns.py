@@ -63,8 +63,9 @@ class Columns:
     def add_offset(self, offset: Expression) -> None:
         self._block.extras[OFFSET] = self._checked(TARGET, [offset])[0][0]
 
-    def block(self, absorbed: Sequence[Crossing]) -> Block:
+    def block(self, absorbed: Sequence[Crossing], targets: int) -> Block:
         block = self._block
+        block.targets = targets
         cells = self._cells
         block.labels = (*self._labels, *(label for own in cells for label in own.labels))
         block.precision = (*self._precision, *(own.precision for own in cells for _ in own.labels))

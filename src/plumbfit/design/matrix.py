@@ -105,7 +105,9 @@ class MatrixDesign:
             return Block(len(X), [X], self._features, precision)
         y = self._own_targets(columns[TARGETS])
         precision += (precision_of(y),) * len(self.targets)
-        return Block(len(X), [X, y], self._features + self.targets, precision)
+        return Block(
+            len(X), [X, y], self._features + self.targets, precision, targets=len(self.targets)
+        )
 
     def read(self, batch: Batch, with_target: bool) -> Values:
         features = batch.raw[FEATURES]
@@ -142,7 +144,7 @@ class MatrixDesign:
                 row = int(np.searchsorted(sparse.starts, entry, side="right")) - 1
                 assert place
                 raise _not_finite(FEATURES, sparse.values[entry], place(row, sparse.columns[entry]))
-        return Block(values.rows, dense, labels, precision, sparse)
+        return Block(values.rows, dense, labels, precision, sparse, targets=len(self.targets))
 
     def check_levels(self, levels: Mapping[str, Levels]) -> None:
         """An array has no categories."""

@@ -213,7 +213,7 @@ class TableDesign:
             columns.add(number, piece.numeric, piece.categories)
         for label, target in self._targets.items() if with_target else ():
             columns.add(label, [reduce(partial(Expression.of, "-"), self.offsets, target)], [])
-        return columns.block(self.absorbed if values.keys else ())
+        return columns.block(self.absorbed if values.keys else (), len(self.targets))
 
     def block_in_place(self, columns: dict[str, Array], with_target: bool) -> Block | None:
         if not columns or any(self.blueprint.kinds[name] != "number" for name in columns):

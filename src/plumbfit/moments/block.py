@@ -77,6 +77,7 @@ class Block:
     weights: Array | None = None  # positive; frequencies are multiplied in
     extras: dict[str, Any] = field(default_factory=dict)  # per row, by role
     factors: tuple[Keys, ...] = ()  # whose effects are absorbed
+    targets: int = 1  # several are the last dense columns, and are not multiplied with each other
 
     @property
     def dense_width(self) -> int:

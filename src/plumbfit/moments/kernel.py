@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from plumbfit.moments.block import TARGET, Block, Label, target_labels
+from plumbfit.moments.block import Block, target_labels
 from plumbfit.moments.precision import DOUBLE, digits_used
 from plumbfit.native import vectors as v
 from plumbfit.native.compiled import Array, helper, kernel
@@ -258,12 +258,6 @@ def _most_slabs(rows: int, size: int, products: int) -> int:
     return min(rows // (8 * size * sparsity**2), max(2**24 // size**2, 2), 64)
 
 
-def _trailing_targets(labels: tuple[Label, ...]) -> int:
-    last = labels[-1] if labels else 0
-    count = -last if isinstance(last, int) and last < TARGET else 0
-    return count if count and labels[-count:] == target_labels(count) else 0
-
-
 def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> tuple[Array, Array]:
     """The sums and the frame of each slab of a block, stacked, to about 31 digits.
 
@@ -272,7 +266,9 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
     size = len(block.labels) + 1
     width = block.dense_width + 1
     weights = block.weights
-    targets = _trailing_targets(block.labels[: width - 1])
+    targets = block.targets
+    if targets == 1 or block.labels[: width - 1][-targets:] != target_labels(targets):
+        targets = 0  # or else the two parts of one target would not be multiplied
     products = size * (size + 24) // 2 - targets**2 // 2
     slabs = block.slabs(products, _most_slabs(block.rows, size, products) if threaded else 1)
     sums = np.zeros((len(slabs), 2, size, size))

@@ -32,7 +32,7 @@ from plumbfit.native.vectors import LANES
 ORIGIN, SCALE, PRECISION, ACTIVE, _NOISE, _NORM, _KEPT, _INVERSE = range(8)
 COLUMN_BYTES = 8 * STEP
 # The rows of the results: these, and then each of the next four for every parameter in turn.
-# DF is that of the tests, or NaN. DEPENDENT counts terms, and is NaN where a lone fit must decide.
+# DF is that of the tests, or NaN. DEPENDENT counts terms; a caller that doubts a lane makes it NaN.
 R_SQUARED, DF, DEPENDENT = range(3)
 ESTIMATE, STDERR, HIGH, LOW = range(4)  # the last two are of the parameters as they were solved for
 _OVERALL = 3
@@ -199,6 +199,20 @@ def _change_basis(table: tuple[int, int, int], basis: Array, first: int) -> None
 
 
 @helper
+def _clear_dependent(table: tuple[int, int, int]) -> None:
+    """Higher powers hand a share to a dependent term. Pass it to those that determine it."""
+    target = table[1] - 2
+    for term in range(target - 1, 0, -1):
+        is_dependent = v.minus(v.splat(1.0), v.load(_field(table, term, _KEPT)))
+        for row in range(term + 1, target + 1):
+            share = _masked(load_lanes(_cell(table, row, term)), is_dependent)
+            for j in range(term + 1):
+                at = _cell(table, row, j)
+                change = multiply(share, load_lanes(_cell(table, term, j)))
+                store_lanes(at, subtract(load_lanes(at), change))
+
+
+@helper
 def _or_nan(values: Any, mask: Any) -> Any:
     return v.over(v.times(values, mask), mask)
 
@@ -248,10 +262,13 @@ def solve_lanes(lanes: Lanes) -> None:
     for j in range(target):
         at = results + (_OVERALL + 4 * j + HIGH) * STEP
         ratio = v.negative(_ratio(table, target, j))
+        ratio = _or_nan(ratio, v.load(_field(table, j, ACTIVE))) if j else ratio
         store_lanes(at, _masked(load_lanes(_cell(table, target, j)), ratio))
-    _change_basis(table, lanes.basis, first)
+    if lanes.basis.size:
+        _change_basis(table, lanes.basis, first)
+        _clear_dependent(table)
 
-    dependent = unsure = zero
+    dependent = zero
     for j in range(target):
         at = results + (_OVERALL + 4 * j) * STEP
         ratio = _ratio(table, target, j)
@@ -267,11 +284,8 @@ def solve_lanes(lanes: Lanes) -> None:
         stderr = v.times(v.root(v.times(squares, variance)), ratio)
         v.store(at + ESTIMATE * STEP, _or_nan(estimate, active) if j else estimate)
         v.store(at + STDERR * STEP, _or_nan(stderr, kept))
-        is_dependent = v.minus(active, kept)
-        dependent = v.plus(dependent, is_dependent)
-        # A higher power has handed this term a share, which `Fit` knows how to pass on.
-        unsure = v.times_plus(is_dependent, v.exceeds(v.magnitude(estimate), zero), unsure)
-    v.store(results + DEPENDENT * STEP, _or_nan(dependent, v.exceeds(one, unsure)))
+        dependent = v.plus(dependent, v.minus(active, kept))
+    v.store(results + DEPENDENT * STEP, dependent)
 
 
 @helper

@@ -22,7 +22,7 @@ class Moments:
     """The weighted cross products of [1 X y], in double-double precision.
 
     Row and column 0 of `sums` and `frame` belong to the ones; `labels` and `precision` describe
-    the others. `kernel` defines the units. The product of two different targets is not kept.
+    the others. `kernel` defines the units. See `Block.targets` for what is not kept.
     """
 
     sums: Array  # (2, m, m): highs and lows

@@ -169,9 +169,7 @@ class WindowSolver:
                 for name, own in self._levels.items()
             }
             if self.keeps_sums:
-                remarks.add(
-                    FAILED, 1, "It lacks a named base level, or a power's base is dependent."
-                )
+                remarks.add(FAILED, 1, "A base level that the formula names does not occur yet.")
                 continue
             own = block.take(slice(spans.starts[at], spans.stops[at])).compact()
             self._solve_alone(own, levels, out[:, spans.positions[at]], remarks)
