@@ -41,19 +41,23 @@ def _add_multiple(to: int, source: int, lows: int, factor: Pair, count: int, rou
         v.write(to + at, before + term[0])
 
 
-def eliminate(table: Array, noise: Array, terms: int, most_kept: int, rough: bool) -> int:
+def eliminate(
+    table: Array, noise: Array, terms: int, most_kept: int, rough: bool, apart: bool = False
+) -> int:
     """Regress each column on the kept ones among the first `terms`, in place. Gives the rank.
 
     Afterwards row i holds, left of the diagonal, minus the coefficients of that regression, and
     on the diagonal its residual sum of squares. A term is dependent, and gets 0 there, when the
     `noise` in the columns of its regression could explain its residual. If `rough`, this runs
-    three times as fast, with float64's accuracy.
+    three times as fast, with float64's accuracy. If `apart`, no two columns past the terms meet.
     """
     size = table.shape[1]
     step = _ROWS_AT_ONCE * (1 + WORK_PER_CALL // (_ROWS_AT_ONCE * size * size + 1))
     rank = 0
     for first in range(0, size, step):
-        rank = _eliminate_rows(table, noise, terms, most_kept, rough, first, first + step, rank)
+        rank = _eliminate_rows(
+            table, noise, terms, most_kept, rough, apart, first, first + step, rank
+        )
     return rank
 
 
@@ -64,6 +68,7 @@ def _eliminate_rows(
     terms: int,
     most_kept: int,
     rough: bool,
+    apart: bool,
     begin: int,
     end: int,
     rank: int,
@@ -78,9 +83,9 @@ def _eliminate_rows(
         for k in range(last):
             if k >= first:
                 for j in range(size):
-                    table[0, k, j], table[1, k, j] = add(
-                        (table[0, k, j], 0.0), (table[1, k, j], 0.0)
-                    )
+                    if not apart or j == k or min(j, k) < terms:
+                        parts = (table[0, k, j], 0.0), (table[1, k, j], 0.0)
+                        table[0, k, j], table[1, k, j] = add(parts[0], parts[1])
                 if k < terms:
                     explained = noise[k]
                     for j in range(k):
@@ -97,7 +102,8 @@ def _eliminate_rows(
                     to = start + 8 * size * i
                     source = start + 8 * size * k
                     _add_multiple(to, source, lows, factor, k, rough)
-                    _add_multiple(to + 8 * i, source + 8 * i, lows, factor, size - i, rough)
+                    reach = 1 if apart and i >= terms else size - i
+                    _add_multiple(to + 8 * i, source + 8 * i, lows, factor, reach, rough)
     return rank
 
 

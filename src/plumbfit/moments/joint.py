@@ -21,7 +21,9 @@ class JointScatter:
         self._whole = whole = Scatter(moments, (*terms, *targets), intercept, targets=len(targets))
         self._table = whole.matrix.parts
         most_kept = min(whole.most_rank, len(terms))
-        self._rank = eliminate(self._table, whole.columns[NOISE], len(terms), most_kept, False)
+        self._rank = eliminate(
+            self._table, whole.columns[NOISE], len(terms), most_kept, False, apart=True
+        )
 
     def parameters(self) -> Extended:
         """A row for each target, in the data's units. They are infinite if they overflow."""

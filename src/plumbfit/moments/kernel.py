@@ -102,6 +102,11 @@ def _review(frame: Array, notes: Array, width: int, exact: bool) -> int:
     return outcome
 
 
+def dense_memory(width: int) -> Array:
+    """What `dense_sums` works in. It can be used again."""
+    return new_panel(width + _PADDING + 1)
+
+
 @kernel
 def dense_sums(
     addresses: Array,
@@ -111,6 +116,7 @@ def dense_sums(
     plain: bool | None,
     corners: Array,
     ahead: Array,
+    memory: Array,
     sums: Array,
     frame: Array,
 ) -> bool:
@@ -118,7 +124,6 @@ def dense_sums(
 
     `weights` and `plain` are None or not, so that each case compiles to its own loop.
     """
-    memory = new_panel(width + _PADDING + 1)
     panel = aligned(memory)
     height, breadth = EXACT_SHAPE if plain is None else PLAIN_SHAPE
     cells = height * breadth
@@ -190,7 +195,6 @@ def dense_sums(
             if i <= j < width:
                 value = tiles[t, cell] * notes[_SCALE, i] * notes[_SCALE, j]
                 sums[cell // cells, i, j] = sums[cell // cells, j, i] = value
-    keep_alive(memory)
     return True
 
 
@@ -286,9 +290,9 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
         own = None if weights is None else weights[rows]
         ahead = np.zeros(width, np.int64)  # made here, since each kind of array is slow to compile
         count = rows.stop - rows.start
-        if not dense_sums(
-            addresses, count, width, own, plain, corners, ahead, sums[number], frames[number]
-        ):
+        memory = dense_memory(width)
+        out = sums[number], frames[number]
+        if not dense_sums(addresses, count, width, own, plain, corners, ahead, memory, *out):
             raise NotFiniteError
 
     fill(0) if len(slabs) == 1 else share_out(fill, len(slabs))

@@ -23,12 +23,22 @@ from plumbfit.moments.scatter import RESOLUTION
 from plumbfit.native import vectors as v
 from plumbfit.native.compiled import Array, helper, kernel
 from plumbfit.native.pairs import PAIR_BYTES, add, load_lanes, multiply, store_lanes
-from plumbfit.native.panel import STEP, address, aligned_zeros
+from plumbfit.native.panel import (
+    COLUMN,
+    ROWS,
+    STEP,
+    address,
+    aligned,
+    aligned_zeros,
+    gather,
+    new_panel,
+)
 from plumbfit.native.vectors import LANES
 
 # The sums are not scaled, so values that are not zero must lie within these factors of 1.
 WIDEST_VALUES, WIDEST_WEIGHTS = 1e100, 1e50
 _HIGHS, _LOWS, _DIGITS = range(3)
+_STATES_AHEAD = 4  # the states of a long window outgrow the cache
 
 
 def _padded(columns: int) -> int:
@@ -48,18 +58,36 @@ class Laid(NamedTuple):
     is_extreme: Array  # for each row: whether it is too large or too small for the sums
 
 
+@helper
+def _grade(row: int, line: int, precision: Array) -> bool:
+    """Fill in each value's digits. Gives whether the row is extreme."""
+    v.write(row, 1.0)
+    is_extreme = False
+    for j in range(1, len(precision)):
+        size = abs(v.read(row + 8 * j))
+        is_extreme |= (size > WIDEST_VALUES) | ((size < 1 / WIDEST_VALUES) & (size != 0.0))
+        is_rounded = precision[j] == FLOAT32_PRECISION and size >= 2**24
+        digits = digits_used(row + 8 * j, 1, SHORT)
+        v.write(row + _DIGITS * line + 8 * j, DOUBLE if is_rounded else digits)
+    return is_extreme
+
+
 @kernel
-def _grade(rows: Array, precision: Array, is_extreme: Array) -> None:
-    """Fill in each value's digits."""
-    for r in range(len(is_extreme)):
-        row = rows[r + 1]
-        row[_HIGHS, 0] = 1.0
-        for j in range(1, len(precision)):
-            size = abs(row[_HIGHS, j])
-            is_extreme[r] |= size != 0.0 and not 1 / WIDEST_VALUES < size < WIDEST_VALUES
-            is_rounded = precision[j] == FLOAT32_PRECISION and size >= 2**24
-            digits = digits_used(address(row) + 8 * j, 1, SHORT)
-            row[_DIGITS, j] = DOUBLE if is_rounded else digits
+def _lay(
+    addresses: Array, cells: Array, precision: Array, memory: Array, rows: Array, is_extreme: Array
+) -> None:
+    """`cells` says where each dense column goes within a row, or is negative."""
+    panel = aligned(memory)
+    line = 8 * rows.shape[2]
+    for start in range(0, len(rows), ROWS):
+        count = min(ROWS, len(rows) - start)
+        gather(addresses, start, count, panel)
+        for r in range(count):
+            row = address(rows) + 3 * line * (start + r)
+            for j in range(len(cells)):
+                if cells[j] >= 0:
+                    v.write(row + 8 * cells[j], v.read(panel + j * COLUMN + 8 * r))
+            is_extreme[start + r] |= _grade(row, line, precision)
 
 
 def laid_out(block: Block, labels: Sequence[Label]) -> Laid:
@@ -69,9 +97,6 @@ def laid_out(block: Block, labels: Sequence[Label]) -> Laid:
     rows = memory[1:-1]
     places = block.positions({label: place for place, label in enumerate(labels, 1)})
     planes = np.array([part for _, part in block.parts()], np.int64)
-    for column, place, plane in zip(block.dense_columns(), places, planes, strict=False):
-        if place > 0:
-            rows[:, plane, place] = column
     if block.sparse.width:
         starts, columns, values, _ = block.sparse
         columns = columns + block.dense_width
@@ -85,7 +110,8 @@ def laid_out(block: Block, labels: Sequence[Label]) -> Laid:
     if weights is not None:
         weights = np.array(weights, np.float64)
         is_extreme = (weights > WIDEST_WEIGHTS) | (weights < 1 / WIDEST_WEIGHTS)
-    _grade(memory, precision[:size], is_extreme)
+    cells = np.where(places > 0, planes * _padded(size) + places, -1)[: block.dense_width]
+    _lay(block.addresses(), cells, precision[:size], new_panel(len(cells)), rows, is_extreme)
     return Laid(memory, weights, precision[:size], is_extreme)
 
 
@@ -171,6 +197,12 @@ def _put_in_lane(state: int, line: int, precision: Array, table: int, columns: i
         v.write(column + lanewise.PRECISION * STEP, own)
 
 
+@helper
+def _prefetch(state: int, length: int) -> None:
+    for at in range(0, length, 64):
+        v.prefetch(state + at)
+
+
 class Windows(NamedTuple):
     """Each runs from one laid-out row to before another. Neither bound ever falls."""
 
@@ -222,6 +254,7 @@ def _slide(
             source, row = nothing, pivot
             for sharer in range(last - w, -1, -1):
                 to = suffixes + sharer * state_bytes
+                _prefetch(to - _STATES_AHEAD * state_bytes, state_bytes)
                 if row == starts[w + sharer]:
                     _join(source, nothing, to, size, line)
                 while row > starts[w + sharer]:
@@ -235,6 +268,7 @@ def _slide(
         if not len(slots):
             _join(prefix, suffix, whole, size, line)
             suffix += state_bytes
+            _prefetch(suffix + _STATES_AHEAD * state_bytes, state_bytes)
         lane = w % LANES
         _put_in_lane(
             whole, line, precision, address(lanes.sums) + 8 * lane, address(columns) + 8 * lane
@@ -248,15 +282,23 @@ def _slide(
             deliver(lanes.results, wanted, positions[w - lane : w + 1], out)
 
 
+@kernel
+def _most_sharers(starts: Array, stops: Array) -> int:
+    most, first = 1, 0
+    for w in range(len(starts)):
+        if starts[w] > max(stops[first] - 1, starts[first]):
+            first = w
+        most = max(most, w - first + 1)
+    return most
+
+
 def slide(
     laid: Laid, windows: Windows, states: Array | None, lanes: Lanes, wanted: Array, out: Array
 ) -> None:
     """Put the `wanted` results in `out`. Expanding windows add their rows to their `states`."""
     size = state_size(len(laid.precision) - 2)
     if states is None:
-        latest = np.maximum(windows.stops - 1, windows.starts)
-        sharers = np.searchsorted(windows.starts, latest, "right") - np.arange(len(latest))
-        states = aligned_zeros((int(sharers.max(initial=1)), size))
+        states = aligned_zeros((_most_sharers(windows.starts, windows.stops), size))
     lanes.columns[:, lanewise.SCALE] = 1.0
     scratch = aligned_zeros((4, size))
     _slide(laid.rows, laid.weights, laid.precision, windows, states, scratch, lanes, wanted, out)

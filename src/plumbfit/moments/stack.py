@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -12,14 +12,22 @@ import numpy as np
 
 from plumbfit import limits
 from plumbfit.errors import InputError
-from plumbfit.moments.block import Block, Label
-from plumbfit.moments.kernel import EXPONENT, NotFiniteError, dense_sums, exponent_of, sparse_sums
-from plumbfit.moments.state import Moments, add_restated, all_columns, grouped, widen_frame
+from plumbfit.moments.block import Label
+from plumbfit.moments.grouping import Coded, by_group
+from plumbfit.moments.kernel import (
+    EXPONENT,
+    NotFiniteError,
+    dense_memory,
+    dense_sums,
+    exponent_of,
+    sparse_sums,
+)
+from plumbfit.moments.state import Moments, add_restated, all_columns, widen_frame
 from plumbfit.native.compiled import Array, kernel
 from plumbfit.native.threads import do_all, share_out
 from plumbfit.native.tiles import EXACT_SHAPE, tile_corners
 
-_NUMBERS_AT_ONCE = 2**17  # of sorted rows, which then stay in the cache
+_NUMBERS_AT_ONCE = 2**20  # for one thread
 _NUMBERS_PER_GROUP = 256  # that take as long as starting a group does
 
 
@@ -62,6 +70,7 @@ def _group_sums(
     weights: Array | None,
     sparse: Any,
     corners: Array,
+    memory: Array,
     sums: Array,
     frames: Array,
 ) -> bool:
@@ -77,7 +86,7 @@ def _group_sums(
         out, frame = sums[group], frames[group]
         count = stop - start
         if weights is None:
-            finite = dense_sums(own, count, width, None, None, corners, ahead, out, frame)
+            finite = dense_sums(own, count, width, None, None, corners, ahead, memory, out, frame)
             own_weights = frame[0, :0]
         else:
             own_weights = weights[start:stop]
@@ -85,7 +94,9 @@ def _group_sums(
             for weight in own_weights:
                 peak = max(peak, weight)
             frame[EXPONENT, 0] = exponent_of(peak)
-            finite = dense_sums(own, count, width, own_weights, None, corners, ahead, out, frame)
+            finite = dense_sums(
+                own, count, width, own_weights, None, corners, ahead, memory, out, frame
+            )
         if sparse is not None:
             bounds, columns, values = sparse
             entries = slice(bounds[start], bounds[stop])
@@ -98,23 +109,23 @@ def _group_sums(
     return True
 
 
-def stack_of(block: Block, codes: Array, groups: int) -> Stack:
-    """`codes` numbers each row's group from 0, as int32."""
-    order, starts = grouped(codes, groups)
+def stack_of(parts: Sequence[Coded], groups: int) -> Stack:
+    block, starts = by_group(parts, groups)
     stack = Stack.empty(groups, block.labels, block.precision)
     stack.rows = np.diff(starts)
     if "frequencies" in block.extras:
+        codes = np.repeat(np.arange(groups), stack.rows)
         stack.rows = np.bincount(codes, block.extras["frequencies"], groups).astype(np.int64)
-    block = replace(block, extras={})
+    block.extras = {}
     width = block.dense_width + 1
 
     def fill(first: int, last: int) -> None:
-        rows = block.take(order[starts[first] : starts[last]])
+        rows = block.take(slice(starts[first], starts[last]))
         own = starts[first : last + 1] - starts[first]
         sparse = rows.sparse[:3] if rows.sparse.width else None
-        corners = tile_corners(width, EXACT_SHAPE)
+        room = tile_corners(width, EXACT_SHAPE), dense_memory(width)
         out = stack.sums[first:last], stack.frames[first:last]
-        if not _group_sums(rows.addresses(), own, width, rows.weights, sparse, corners, *out):
+        if not _group_sums(rows.addresses(), own, width, rows.weights, sparse, *room, *out):
             raise NotFiniteError
 
     work = starts * width + _NUMBERS_PER_GROUP * np.arange(groups + 1)

@@ -21,7 +21,7 @@ from plumbfit.engine.tally import Tally, merge_tallies
 from plumbfit.engine.tallying import tally_of_block
 from plumbfit.engine.training import add_origin, check_counts
 from plumbfit.moments.block import Block
-from plumbfit.moments.concatenation import concatenate
+from plumbfit.moments.grouping import Coded
 from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.moments.keys import Keys, joined
 from plumbfit.moments.passes import GROUPS, merged_in_order
@@ -58,9 +58,8 @@ def _summed(parts: list[_Part], join: Join = joined) -> _Part:
     census = merge_censuses([part.census for part in parts], keys, homes)
     placed = list(zip(parts, homes, strict=True))
     stacks = [(part.stack, home) for part, home in placed if part.stack is not None]
-    if waiting := [(part.rows[0], home[part.rows[1]]) for part, home in placed if part.rows]:
-        blocks, codes = zip(*waiting, strict=True)
-        stack = stack_of(concatenate(blocks), np.concatenate(codes), len(keys))
+    if waiting := [Coded(*part.rows, home) for part, home in placed if part.rows]:
+        stack = stack_of(waiting, len(keys))
         if not stacks:
             return _Part(census, stack)
         stacks.append((stack, np.arange(len(keys))))
@@ -76,7 +75,7 @@ def _part(may_stack: bool, encoded: Encoded, checked: bool) -> _Part:
     block = replace(encoded.block, extras=extras)
     groups = len(census.keys)
     if may_stack and block.numbers > _WORTH_A_STACK * groups * (len(block.labels) + 1) ** 2:
-        return _Part(census, stack_of(block, codes, groups))
+        return _Part(census, stack_of([Coded(block, codes, np.arange(groups))], groups))
     if not checked and not block.is_finite():
         raise NotFiniteError
     return _Part(census, rows=(block, codes))
