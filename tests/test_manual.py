@@ -66,6 +66,7 @@ def test_the_reference_names_everything_public():
         *pf.__all__,
         *inspect.signature(pf.fit).parameters,
         *(n for n in dir(pf.Model) if n[0] != "_"),
+        *(n for n in vars(pf.Models) if n[0] != "_" and n not in dir(dict)),
     ]
     for command in app.registered_commands:
         options = list(inspect.signature(command.callback).parameters)

@@ -34,6 +34,13 @@ PANEL_RECIPES = {  # of version 2 and later
 }
 
 
+FAMILY_RECIPES = {  # likewise
+    "groups": ("y ~ x + C(w)", {"by": "g"}),
+    "targets": ("y + x ~ w + g", {"penalty": pf.Ridge(2.0)}),
+    "robust-groups": ("y + w ~ x", {"by": "g", "cov": "HC1"}),
+}
+
+
 def generated():
     row = np.arange(30)
     x, g = 3 + row * 7 % 11, np.array(["north", "east", "Köln"])[row % 3]
@@ -199,7 +206,8 @@ def forged(path, change):
     record = json.loads(path.read_text())
     del record["checksum"]
     change(record)
-    return pf.Model(loads(json.dumps(record | {"checksum": checksum(record)}).encode(), "it"))
+    saved = loads(json.dumps(record | {"checksum": checksum(record)}).encode(), "it")
+    return pf.Models(saved) if "parts" in record else pf.Model(saved)
 
 
 def use(model, name):
@@ -318,6 +326,25 @@ def test_stored_panels_open_whole_and_forged_ones_do_no_harm(name):
             assert "fit of" in model.summary()
             assert len(model.predict(panel(), unseen="nan")) == 30
             assert model.update(panel()).n_rows > 30
+
+
+@pytest.mark.parametrize("name", FAMILY_RECIPES)
+def test_stored_families_open_whole_and_forged_ones_do_no_harm(name):
+    formula, options = FAMILY_RECIPES[name]
+    path, fresh = FIXTURES / f"v2-{name}.json", pf.fit(generated(), formula, **options)
+    stored = pf.load(path)
+    assert list(stored) == list(fresh)
+    for key in fresh:
+        assert_same_model(stored[key], fresh[key], 11)
+    np.testing.assert_allclose(stored.predict(generated()), fresh.predict(generated()), rtol=1e-11)
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        with suppress(pf.PlumbfitError), np.errstate(all="ignore"):
+            models = forged(path, partial(change_at_random, rng))
+            assert "fits of" in models.summary()
+            assert all(model.summary() for model in models.values())
+            assert len(models.predict(generated(), unseen="nan")) == 30
+            assert models.update(generated()).n_rows.sum() > 30
 
 
 def test_a_saved_model_of_many_levels_predicts_with_no_factorisation(rng, tmp_path, monkeypatch):

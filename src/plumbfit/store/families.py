@@ -83,6 +83,15 @@ def _outcome(stored: Record | str) -> Outcome:
     return FitError(stored) if isinstance(stored, str) else records.from_record(stored)
 
 
+def _check_census(census: Census) -> None:
+    levels = census.overall.levels
+    for count, values in census.counts.items():
+        require(values.shape == (len(census.keys),), "an array is misshapen")
+        require(np.isfinite(values).all(), "a count is out of range")
+        is_known = count.column in levels and count.level in levels[count.column].rows
+        require(is_known or count.field != "levels", "its levels do not fit its counts")
+
+
 def _unchecked_part(stored: _StoredPart, spec: Spec, design: Design, groups: Groups | None) -> Fits:
     if stored.outcomes is not None:
         return Solved(spec, design, stored.counts, list(map(_outcome, stored.outcomes)))
@@ -90,8 +99,7 @@ def _unchecked_part(stored: _StoredPart, spec: Spec, design: Design, groups: Gro
     if groups and stored.stack and stored.census is not None:
         require(not spec.folds and not design.absorbed, "its moments are missing")
         census = Census(groups.keys, dict(stored.census), stored.counts)
-        shapes = {own.shape for own in census.counts.values()}
-        require(shapes == {(len(groups),)}, "an array is misshapen")
+        _check_census(census)
         return Stacked(spec, design, stored.counts, census, stack_from(stored.stack, len(groups)))
     bundles = {own: records.tally_from(tally, spec, design) for own, tally in stored.bundles or ()}
     numbers = sorted(number for bundle in bundles for number in bundle)
@@ -107,10 +115,13 @@ def _part(stored: _StoredPart, spec: Spec, design: Design, groups: Groups | None
     records.check_counts(stored.counts, design)
     part = _unchecked_part(stored, spec, design, groups)
     require(len(part) == len(groups or design.targets), "its fits do not match its keys")
+    if isinstance(part, Solved):
+        names = (name for own in part.outcomes if isinstance(own, Fit) for name in own.terms.names)
+        require(set(names) <= set(part.terms.names), "its terms do not fit its design")
     if estimates := stored.estimates:
         shapes = estimates.names, estimates.overall.shape, estimates.by_parameter.shape
-        names = part.terms.names
-        expected = names, (OVERALL, len(part)), (4, len(names) + 1, len(part))
+        terms = part.terms.names
+        expected = terms, (OVERALL, len(part)), (4, len(terms) + 1, len(part))
         require(
             shapes == expected and estimates.by_parameter.dtype == np.float64,
             "an array is misshapen",

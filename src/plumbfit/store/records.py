@@ -245,6 +245,7 @@ def _check_solution(solution: Solution, terms: int, scatter: Scatter) -> None:
     if errors := solution.errors:
         require(scatter.terms == terms, "its moments are missing")
         require(errors.clusters is None or 1 < errors.clusters < 2**63, "a count is out of range")
+        require(0 <= (errors.lags or 0) < 2**63, "a count is out of range")
         if errors.matrix is not None:
             rank = (
                 scatter.factor.rank
