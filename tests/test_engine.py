@@ -215,7 +215,7 @@ def test_no_keyword_is_lost_on_plain_arrays(rng, width):
     partners["panel"] = {"cov": "HAC", "time": values["time"], "lags": 40}
     plain = pf.fit(X, y)
     assert len(pf.fit(X, y, by=counts)) == 8
-    assert pf.fit(X, y, validate=2).cv_rmse > plain.sigma
+    assert pf.fit(X, y, validate=2).cv_rmse > plain.cost**0.5
     assert np.isnan(pf.fit(X[:140], y[:140], window=135, min_rows=130)["x0"]).sum() == 129
     for name, keyword in KEYWORDS.items():
         if name in {"by", "validate", "window", "min_rows"}:

@@ -13,6 +13,8 @@ from truth import digits, exact_fit
 import plumbfit as pf
 from plumbfit.engine.many import by_group, shelf
 
+TWO_DAYS = pd.to_datetime(["2020-02-01", "2020-01-15"])
+
 
 @pytest.fixture
 def shops(rng):
@@ -311,3 +313,53 @@ def test_what_cannot_be_done_is_refused(shops, call, message):
 def test_too_many_sums_are_refused_before_they_are_made(rng):
     with pytest.raises(pf.InputError, match="limit for the groups"):
         pf.fit(np.zeros((30_000, 200), np.float32), np.zeros(30_000), by=np.arange(30_000))
+
+
+@pytest.mark.parametrize(
+    ("keys", "written", "options"),
+    [
+        (pd.to_datetime(["2020-01-05 01:00", "2020-01-05 00:00"]), {}, {}),
+        (pd.date_range("2020-01-05 01:00:00.5", periods=2, freq="180D", tz="CET"), {}, {}),
+        (TWO_DAYS, {"date_format": "%d/%m/%Y"}, {"dayfirst": True}),
+        (TWO_DAYS, {"date_format": "%b %d %y"}, {"date_format": "%b %d %y"}),
+        (pd.Index([-0.5, 1.0, 12345.25]), {"sep": ";", "decimal": ","}, {}),
+    ],
+)
+def test_a_file_has_the_keys_of_the_frame_that_it_was_saved_from(
+    rng, tmp_path, keys, written, options
+):
+    table = pd.DataFrame({"key": keys.repeat(4), "x": rng.normal(size=4 * len(keys))})
+    table["y"] = rng.normal(size=len(table))
+    table.to_csv(tmp_path / "t.csv", index=False, **written)
+    typed = pf.fit(table, "y ~ x", by="key")
+    read = pf.fit(tmp_path / "t.csv", "y ~ x", by="key", **options)
+    assert list(read) == list(typed) == list(pf.merge(typed, read))
+    assert read[keys[0]].n_rows == 4
+    np.testing.assert_allclose(typed.predict(tmp_path / "t.csv", **options), typed.predict(table))
+
+
+def test_dates_in_two_forms_are_reported_and_other_keys_keep_their_meaning():
+    rows = {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]}
+    with pytest.warns(pf.PlumbfitWarning, match="dates in two forms"):
+        pf.fit(rows, "y ~ x", by=np.array(["2020-02-01", "01/02/2020"] * 2))
+    codes = ["1.2.13", "10.0.0.1", "12-34-56", "2001-02"]
+    assert list(pf.fit(rows, "y ~ 1", by=np.array(codes))) == codes
+    assert list(pf.fit(rows, "y ~ x", by=np.array([48, 12] * 2, "m8[h]"))) == [0.5, 2]
+    bins = pd.Series(pd.cut(rows["x"], [0, 2, 4])).astype("interval")
+    assert list(pf.fit(rows, "y ~ x", by=bins)) == ["(0, 2]", "(2, 4]"]
+
+
+def test_a_polynomial_on_a_sliver_keeps_the_stated_digits_or_says_why_not(rng):
+    table = pd.DataFrame({"t": np.arange(10**5) * 0.1, "y": rng.normal(size=10**5)})
+    lone = pf.fit(table[-20:], "y ~ poly(t, 3)")
+    assert (
+        digits(pf.fit(table, "y ~ poly(t, 3)", by=np.arange(10**5) // 20).coef[-1], lone.coef) > 11
+    )
+    with pytest.warns(pf.PlumbfitWarning, match="sliver"):
+        pf.fit(table, "y ~ poly(t, 4)", by=np.arange(10**5) // 20)
+
+
+def test_the_summary_says_where_generalised_cross_validation_stood_in(shops):
+    assert (
+        "For 1 of the 2 models, generalised" in pf.fit(shops, "y + unit ~ x", validate=5).summary()
+    )

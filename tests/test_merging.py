@@ -174,3 +174,11 @@ def test_models_that_differ_are_not_merged(houses, other, message):
 def test_knots_scales_and_lags_of_their_own_rows_are_not_merged(houses, formula, message):
     with pytest.raises(pf.InputError, match=message):
         pf.merge([pf.fit(part, formula) for part in parts_of(houses)])
+
+
+def test_a_lost_condition_is_reported_and_a_model_cannot_count_twice(houses):
+    parts = [pf.fit(houses, "price ~ area", where=f"rooms == {rooms}") for rooms in (2, 3)]
+    with pytest.warns(pf.PlumbfitWarning, match="takes every row"):
+        pf.merge(parts)
+    with pytest.raises(pf.InputError, match="twice"):
+        pf.merge(parts[0], parts[0])

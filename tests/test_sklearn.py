@@ -182,3 +182,8 @@ def test_partial_fit_is_exact_for_several_targets():
     for kind in ours.LinearRegression, lambda: ours.Ridge([1, 9]):
         model = kind().partial_fit(X[:99], targets[:99]).partial_fit(X[99:], targets[99:])
         assert digits(model.coef_, kind().fit(X, targets).coef_) >= 13
+
+
+def test_ridge_is_not_chosen_by_the_r_squared_of_single_rows(rng):
+    with pytest.raises(ValueError, match="one sample"):
+        ours.RidgeCV(cv=20).fit(rng.normal(size=(20, 2)), rng.normal(size=20))

@@ -177,7 +177,7 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
     if design.blueprint.dot and left_out:
         text = f"The dot leaves out {listed(left_out)}, which the weights use. To fit it, name it."
         notes.append(Note(text, warns=True))
-    has_dates = "time" in design.blueprint.kinds.values() or where or spec.time is not None
+    has_dates = "time" in design.blueprint.kinds.values() or bool(where or spec.time or spec.by)
     has_dates = has_dates or any(each.date_part for factor in design.absorbed for each in factor)
     if spec.reading.date_format and not has_dates:
         raise InputError(

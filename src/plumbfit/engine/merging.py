@@ -10,10 +10,11 @@ from plumbfit.design.table import TableDesign
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.refitting import restated
 from plumbfit.engine.spec import Spec
-from plumbfit.engine.tally import Tally, merge_tallies
+from plumbfit.engine.tally import RowCounts, Tally, merge_tallies
 from plumbfit.engine.training import check_factors, fit_of_tally
 from plumbfit.errors import InputError
 from plumbfit.keywords import keywords_of
+from plumbfit.notes import Note
 from plumbfit.words import listed, quoted
 
 
@@ -34,6 +35,13 @@ def merged_spec(specs: Sequence[Spec]) -> Spec:
             )
     is_alike = all(spec.where == specs[0].where for spec in specs)
     return specs[0] if is_alike else replace(specs[0], where=None)
+
+
+def note_conditions(specs: Sequence[Spec], counts: RowCounts) -> None:
+    if len({spec.where for spec in specs}) > 1:
+        counts.excluded = 0
+        text = "The merged parts differ in their where, so this model has none"
+        counts.notes += (Note(f"{text}: an update or a check takes every row.", warns=True),)
 
 
 def _structure(design: TableDesign) -> Any:
@@ -95,8 +103,7 @@ def merge_fits(fits: Sequence[Fit]) -> Fit:
         check_same_model(design, fit.design)
     spec = merged_spec([fit.spec for fit in fits])
     tally = merge_tallies([restated_for(design, fit.design, fit.tally) for fit in fits])
-    if spec.where is None:
-        tally.counts.excluded = 0
+    note_conditions([fit.spec for fit in fits], tally.counts)
     design.check_levels(tally.counts.levels)
     check_factors(design, tally)
     return fit_of_tally(spec, design, tally)

@@ -75,7 +75,7 @@ def checked_window(given: Any, name: str) -> Window:
     if window := _of_duration(given):
         return window
     raise InputError(
-        f'{name} must be a number of rows, "expanding", or a length of time in w, d, h, min, s or '
-        f'ms, such as "30d", not {given!r}. Months and years differ in length, so give days. For '
-        'a time that is a number, write "5 units".'
+        f'{name} must be a number of rows, "expanding", or a length of time in w, d, h, min, s, '
+        f'ms, us or ns, such as "30d", not {given!r}. Months and years differ in length, so give '
+        'days. For a time that is a number, write "5 units".'
     )

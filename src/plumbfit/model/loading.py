@@ -35,6 +35,8 @@ def merged(parts: list[Any]) -> Saved:
     from plumbfit.engine.many.merging import merge_checked
     from plumbfit.engine.merging import merge_fits
 
+    if None not in parts and len(set(map(id, parts))) < len(parts):
+        raise InputError("A model is given twice, so its rows would count twice. Give each once.")
     if parts and all(isinstance(part, Fit) for part in parts):
         return merge_fits(parts)
     if parts and all(isinstance(part, Family) for part in parts):

@@ -27,7 +27,9 @@ _WEAKEST = float(np.finfo(np.float64).resolution)
 
 
 def _checked_alphas(alphas: Any, may_be_zero: bool = True) -> Array:
-    values = [checked_number(own, "alphas", inclusive=may_be_zero) for own in np.ravel(alphas)]
+    values = [
+        checked_number(own, "alphas", inclusive=may_be_zero) for own in np.ravel(alphas).tolist()
+    ]
     if not values:
         raise InputError("alphas must hold at least one strength.")
     return np.array(values)
@@ -73,10 +75,9 @@ class RidgeCV(_Validated):
     def _choose(self, rows: Rows, groups: Any) -> None:
         self._refuse_unless("gcv_mode", None, "auto", "svd", "eigen")
         alphas = _checked_alphas(self.alphas, may_be_zero=self.cv is not None)
-        if self.cv is not None:
-            self._refuse_unless("store_cv_results", False)
-            self._refuse_unless("alpha_per_target", False)
-        elif groups is not None:
+        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+            raise InputError("store_cv_results and alpha_per_target go with cv=None.")
+        if self.cv is None and groups is not None:
             raise InputError("groups are for a splitter, so give one as cv.")
         falling = np.argsort(-alphas, kind="stable")
         search = self._leaving_one_out if self.cv is None else self._on_splits
@@ -99,6 +100,11 @@ class RidgeCV(_Validated):
             return np.asarray(search.cv_results_["mean_test_score"])
         scores = []
         for training, test in rows.splits(self.cv, groups):
+            if test.rows < 2:
+                raise InputError(
+                    "A split of cv tests on one sample, which has no R². To leave each row out in "
+                    'turn, give cv=None, or scoring="neg_mean_squared_error".'
+                )
             for target in range(rows.y.size // len(rows.y)):
                 own = rows.scatter(training, target), rows.scatter(test, target)
                 errors = mean_squares(penalties.Ridge(1.0), False, *own, alphas)
@@ -179,7 +185,7 @@ class ElasticNetCV(_Validated):
     def _choose(self, rows: Rows, groups: Any) -> None:
         self._refuse_unless("precompute", False, True, "auto")
         self._refuse_unless("selection", "cyclic", "random")
-        mixtures = [penalties.ElasticNet(1.0, ratio) for ratio in np.ravel(self.l1_ratio)]
+        mixtures = [penalties.ElasticNet(1.0, ratio) for ratio in np.ravel(self.l1_ratio).tolist()]
         grids = np.array([self._grid(rows, mixture) for mixture in mixtures])
         splits = [tuple(map(rows.scatter, split)) for split in rows.splits(self.cv, groups)]
         errors = np.array([

@@ -161,6 +161,8 @@ def raw_column(values: Any, name: str) -> Any:
 def _from_pandas(series: Any) -> Any:
     if isinstance(series.dtype, np.dtype):
         return series.to_numpy()
+    if series.dtype.name.startswith("interval"):
+        series = series.astype("category")
     values = getattr(series, "array", series)
     if series.dtype.name == "category":
         labels = [cell_text(label) for label in values.categories]

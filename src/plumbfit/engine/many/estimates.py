@@ -19,6 +19,10 @@ from plumbfit.native.compiled import Array
 # own; REBASED if it lacks a base level; GUARDED if only its own `Predictor` knows what it predicts.
 R_SQUARED, DF, ROWS, DROPPED, HELD_OUT, FLAGGED, REBASED, GUARDED = range(8)
 OVERALL = 8
+NARROW_POLYNOMIAL = (
+    "A power also counts as dependent where the rows span only a sliver of their column's range. "
+    "Measure that column from a start of their own, or lower the degree."
+)
 
 
 def is_plain(spec: Spec, design: Design) -> bool:

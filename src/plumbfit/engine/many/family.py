@@ -11,9 +11,17 @@ import numpy as np
 
 from plumbfit.design.base import Design
 from plumbfit.engine.fit import Fit, check_adds_rows, warn_of_notes
-from plumbfit.engine.many.estimates import DROPPED, FLAGGED, REBASED, Estimates, interleaved
+from plumbfit.engine.many.estimates import (
+    DROPPED,
+    FLAGGED,
+    NARROW_POLYNOMIAL,
+    REBASED,
+    Estimates,
+    interleaved,
+)
 from plumbfit.engine.many.fits import Fits, Outcome
 from plumbfit.engine.many.groups import Groups
+from plumbfit.engine.many.tallied import Tallied
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import RowCounts
 from plumbfit.native.compiled import Array
@@ -135,19 +143,33 @@ class Family:
             fit = self.outcome(first)
             notes = fit.own_notes() if isinstance(fit, Fit) else []
             texts = " ".join(note.text for note in notes if note.warns)
+            if isinstance(fit, Fit) and fit.solution.dependent and self.design.centres:
+                texts += f" {NARROW_POLYNOMIAL}"
             yield Note(f"{share} a warning. For {quoted(self.label(first))}: {texts}", warns=True)
         if outline.overall[REBASED].any():
             share, first = self._share(outline.overall[REBASED])
             yield Note(
                 f"{share} no row of a category's base level, as {quoted(self.label(first))} has "
                 "none. Their intercepts and that category's terms are measured from their own "
-                'first level. To compare them, name a common one, as in C(g, base="a").',
+                "first level. To compare them, name one that all have, with C(..., base=...).",
                 warns=True,
+            )
+
+    def _notes_on_folds(self) -> Iterator[Note]:
+        version = self.spec.search_version
+        tallied = (part for part in self.parts if isinstance(part, Tallied))
+        tallies = (own for part in tallied for own in part.bundles.values())
+        if self.spec.folds and (count := sum(own.folds(version).tied for own in tallies)):
+            yield Note(
+                f"For {count:,} of the {counted(len(self), 'model')}, generalised cross-validation "
+                "took the place of folds, as it does for tied targets and absorbed effects."
             )
 
     @cached_property
     def notes(self) -> list[Note]:
-        return list(dict.fromkeys([*self._notes_on_rows(), *self._notes_on_fits()]))
+        return list(
+            dict.fromkeys([*self._notes_on_rows(), *self._notes_on_fits(), *self._notes_on_folds()])
+        )
 
     def warn(self) -> None:
         warn_of_notes(self.notes)

@@ -19,6 +19,7 @@ from plumbfit.moments.passes import GROUPS
 from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
 from plumbfit.sources.cells.keys import read_keys, spelled
+from plumbfit.sources.cells.respelling import LIKE_A_DATE
 from plumbfit.sources.memory import memory_table
 from plumbfit.sources.names import loose
 from plumbfit.sources.reading import Reading
@@ -54,6 +55,16 @@ def _as_cell(value: Any) -> Array:
     if isinstance(value, datetime.date):
         value = np.datetime64(value.isoformat())
     return np.array([value])
+
+
+def _mixed_dates(title: str, labels: list[str]) -> Iterator[Note]:
+    kinds = {label[:4].isdigit(): label for label in labels if LIKE_A_DATE.fullmatch(label)}
+    if len(kinds) > 1:
+        yield Note(
+            f"The key {quoted(title)} has dates in two forms, {listed(kinds.values())}, so a day "
+            "may be two groups. Say how to read them, with dayfirst or date_format.",
+            warns=True,
+        )
 
 
 @dataclass(eq=False)
@@ -95,6 +106,7 @@ class Groups:
             yield Note(f"The key {listed(self.titles)} {twins}", warns=True)
         for title, spellings in zip(self.titles, self.keys.spellings, strict=True):
             is_typed = spellings.dtype == object and len(spellings) <= limits.CATEGORY_LEVELS
+            yield from _mixed_dates(title, spelled(spellings) if is_typed else [])
             seen: dict[str, str] = {}
             for label in spelled(spellings) if is_typed else ():
                 if (other := seen.setdefault(loose(label), label)) != label:

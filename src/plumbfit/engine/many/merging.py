@@ -12,7 +12,13 @@ from plumbfit.engine.many.fits import Fits, FromMoments, counts_of_targets
 from plumbfit.engine.many.groups import Groups
 from plumbfit.engine.many.stacked import Stacked
 from plumbfit.engine.many.tallied import Bundles, Tallied, merge_bundles
-from plumbfit.engine.merging import check_same_model, has_same_columns, merged_spec, restated_for
+from plumbfit.engine.merging import (
+    check_same_model,
+    has_same_columns,
+    merged_spec,
+    note_conditions,
+    restated_for,
+)
 from plumbfit.engine.spec import Spec
 from plumbfit.engine.tally import merge_counts
 from plumbfit.moments.stack import merge_stacks
@@ -70,4 +76,8 @@ def merge_checked(families: Sequence[Family]) -> Family:
     for family in families:
         family.check_adds_rows("merged")
         check_same_model(families[0].design, family.design)
-    return merge_families(families, merged_spec([family.spec for family in families]))
+    specs = [family.spec for family in families]
+    whole = merge_families(families, merged_spec(specs))
+    for part in whole.parts:
+        note_conditions(specs, part.counts)
+    return whole

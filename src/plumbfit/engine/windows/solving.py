@@ -158,7 +158,8 @@ class WindowSolver:
             dependent = self._slide(block, spans, rows, present.terms, out)
             is_left = is_full & (np.isnan(dependent) | present.lacks_named_base)
             is_flagged = (dependent > 0) | present.has_lone_level
-            remarks.add(FLAGGED, np.count_nonzero(is_full & ~is_left & is_flagged), _DEPENDENT)
+            text = _DEPENDENT + f" {estimates.NARROW_POLYNOMIAL}" * bool(self._design.centres)
+            remarks.add(FLAGGED, np.count_nonzero(is_full & ~is_left & is_flagged), text)
         out[:-1, spans.positions[~is_full | is_left]] = np.nan
         out[-1, spans.positions] = rows
         remarks.add(SOLVED, np.count_nonzero(is_full))

@@ -1,4 +1,4 @@
-"""A column of any type as `Keys`. Levels are those of `read_labels`, but most skip its loops."""
+"""A column of any type as `Keys`. Levels are those of `read_labels`, and then `respelled`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,9 @@ from plumbfit.sources.cells.calendar import LEVELS_OF_PART
 from plumbfit.sources.cells.markers import marked_numbers, markers
 from plumbfit.sources.cells.meaning import as_levels, read_labels
 from plumbfit.sources.cells.numerals import PLAIN, number_label
+from plumbfit.sources.cells.respelling import respelled
 from plumbfit.sources.columns import (
+    DURATION,
     Numbers,
     Text,
     Unread,
@@ -26,6 +28,7 @@ from plumbfit.sources.columns import (
 
 _TRUTHS = frozenset(["true", "TRUE", "false", "FALSE"])  # which are the levels True and False
 _ZERO, _NINE, _MINUS, _SPACE = map(ord, "09- ")
+_IN_DATES = tuple(map(ord, "-/.,"))  # and in numbers with a decimal comma
 _IN_NUMBERS = tuple(map(ord, "+-.eE"))
 _SAFE_DIGITS = 15
 
@@ -45,6 +48,9 @@ def _scan(text: Array, bounds: Array, keys: Array, is_odd: Array) -> None:
             elif byte in _IN_NUMBERS:
                 marks += 1
             wide += byte >> 7
+        leading = int(len(own) > 1 and own[0] == _MINUS)
+        while leading < len(own) and _ZERO <= own[leading] <= _NINE:
+            leading += 1
         if not len(own) or wide or min(own[0], own[-1]) <= _SPACE:
             is_odd[label] = True
         elif digits and digits + marks == len(own):
@@ -54,6 +60,8 @@ def _scan(text: Array, bounds: Array, keys: Array, is_odd: Array) -> None:
                 keys[label] = -value if is_negative else value
                 continue
             is_odd[label] = marks > 0 or digits == _SAFE_DIGITS + 1
+        elif leading and leading < len(own) and own[leading] in _IN_DATES:
+            is_odd[label] = leading <= 4 or digits == len(own) - 1
         keys[label] = digest(text, start, stop)
 
 
@@ -137,6 +145,8 @@ def _from_labels(labels: Any, codes: Array, batch: Batch) -> Keys:
     """From distinct ones, in a list or as Arrow's strings."""
     values, odd = _scanned(labels)
     missing = batch.conventions.reading.missing
+    if batch.conventions.reading.date_format:
+        odd = np.arange(len(values))
     if not (len(odd) or missing or values.imag.any()):  # whole numbers, which need no Python
         return replace(_keys(values, ()), codes=codes)
     column = Text(codes, labels if isinstance(labels, list) else labels.to_pylist())
@@ -148,6 +158,9 @@ def _from_labels(labels: Any, codes: Array, batch: Batch) -> Keys:
         return replace(_keys(values, column.labels), codes=codes)
     labels = np.array(column.labels, object)
     levels = as_levels(Text(np.arange(len(odd)), labels[odd].tolist()), batch)
+    spellings = respelled(levels.labels, batch.conventions)
+    if spellings != levels.labels:
+        levels = as_levels(levels.relabelled([*spellings]), batch)
     levels = levels.relabelled([own.title() if own in _TRUTHS else own for own in levels.labels])
     values[odd] = np.append(keys_of_levels(levels.labels).values, np.nan)[levels.codes]
     labels[odd] = np.array([*levels.labels, ""], object)[levels.codes]
@@ -192,6 +205,8 @@ def read_keys(batch: Batch, name: str) -> Keys:
     values = column.values.astype(np.float64, copy=False)
     # A float32's 0.1 is the level 0.1.
     is_rounded = column.values.itemsize < 8 and (np.abs(values - np.rint(values)) > 0).any()
+    if column.unit == DURATION:  # in days
+        return Keys(values, (values,))
     if not (column.is_time or has_markers or is_rounded) and _is_short(values):
         return Keys(values, (values,))
     index = Index(values if column.low is None else values + 1j * column.low)

@@ -130,7 +130,7 @@ def _distinct(column: Numbers) -> Text:
         if np.isnan(value):
             labels.append(None)
         elif column.is_time:
-            labels.append(_time_label(Fraction(value.real) + Fraction(value.imag)))
+            labels.append(time_label(Fraction(value.real) + Fraction(value.imag)))
         elif value.imag and abs(value.real) >= 2**53:
             labels.append(str(int(value.real) + int(value.imag)))
         else:
@@ -138,7 +138,7 @@ def _distinct(column: Numbers) -> Text:
     return Text(codes, []).relabelled(labels)
 
 
-def _time_label(days: Fraction) -> str:
+def time_label(days: Fraction) -> str:
     nanoseconds = round(days * NANOSECONDS_PER_DAY)
     if nanoseconds % 1000:
         return str(np.datetime64(nanoseconds, "ns"))
