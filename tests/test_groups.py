@@ -278,7 +278,7 @@ def test_keys_that_may_be_one_group_are_reported(shops):
 
 def test_the_spread_is_drawn_as_intervals_or_as_histograms(shops):
     few = pf.fit(shops, "y ~ x", by="shop")
-    ax = few.plot("x", level=0.9)
+    ax = few.plot(terms="x", level=0.9)
     np.testing.assert_allclose(ax.collections[1].get_offsets()[:, 0], few.coef[:, 0])
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]
     np.testing.assert_allclose(ends, [model.conf_int(0.9)[0] for model in few.values()])

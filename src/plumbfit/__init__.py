@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from plumbfit.solvers.descent.stochastic import SGD
     from plumbfit.solvers.history import History
     from plumbfit.solvers.penalties import ElasticNet, Lasso, Ridge
+    from plumbfit.solvers.resistant.huber import Huber
+    from plumbfit.solvers.resistant.quantile import Quantile
     from plumbfit.solvers.total_least_squares import TotalLeastSquares
     from plumbfit.textbook import cost, gradient
 
@@ -35,12 +37,14 @@ __all__ = [
     "FitError",
     "GradientDescent",
     "History",
+    "Huber",
     "InputError",
     "Lasso",
     "Model",
     "Models",
     "PlumbfitError",
     "PlumbfitWarning",
+    "Quantile",
     "Ridge",
     "Table",
     "TotalLeastSquares",
@@ -65,6 +69,8 @@ _HOMES = {
     "solvers.history": ["History"],
     "solvers.penalties": ["ElasticNet", "Lasso", "Ridge"],
     "solvers.descent.stochastic": ["SGD"],
+    "solvers.resistant.huber": ["Huber"],
+    "solvers.resistant.quantile": ["Quantile"],
     "solvers.total_least_squares": ["TotalLeastSquares"],
     "textbook": ["cost", "gradient"],
 }

@@ -32,3 +32,8 @@ def listed(values: Iterable[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def in_a_sentence(title: str) -> str:
+    """A method's, which stays as it is if it starts with a name."""
+    return title if title.startswith("Huber") else title.lower()

@@ -30,12 +30,13 @@ def diagnose(
 ) -> None:
     """Write each row's residuals, leverage and Cook's distance, as CSV."""
     from plumbfit.checks import checked_count
-    from plumbfit.engine.diagnosis import COLUMNS, Diagnosis
+    from plumbfit.engine.diagnosis import Diagnosis, column_names
     from plumbfit.report.writers import result_table
 
     fit = common.read_model(model)
     write = common.rows_writer(output, [model, *data])
-    kept = common.kept_columns(keep, ["row", *COLUMNS])
+    names = column_names(fit)
+    kept = common.kept_columns(keep, ["row", *names])
     if top is not None and not fit.has_leverage:
         raise InputError(
             "--top goes by Cook's distance, which only plain least squares has, with one absorbed "
@@ -44,21 +45,19 @@ def diagnose(
     results = Diagnosis(fit, data, None, given(flags, UPDATE_KEYWORDS)).stream(kept)
     if top is None:
         write(
-            result_table(batch, kept, dict(zip(COLUMNS, own, strict=True)))
-            for batch, own in results
+            result_table(batch, kept, dict(zip(names, own, strict=True))) for batch, own in results
         )
     else:
-        write(_most_influential(results, kept, checked_count(top, "--top")))
+        write(_most_influential(results, names, kept, checked_count(top, "--top")))
 
 
 def _most_influential(
-    results: Iterator[tuple[Batch, Array]], kept: list[str], count: int
+    results: Iterator[tuple[Batch, Array]], names: tuple[str, ...], kept: list[str], count: int
 ) -> Iterator[Any]:
     """One table. A row of leverage 1 has no distance, and comes first."""
     import numpy as np
     import pyarrow as pa
 
-    from plumbfit.engine.diagnosis import COLUMNS
     from plumbfit.inference.scores import FULL_LEVERAGE
     from plumbfit.report.writers import result_table
 
@@ -66,7 +65,7 @@ def _most_influential(
     best_distances = np.zeros(0)
     rows_before = 0
     for batch, values in results:
-        columns = dict(zip(COLUMNS, values, strict=True))
+        columns = dict(zip(names, values, strict=True))
         distances = np.where(columns["leverage"] > FULL_LEVERAGE, np.inf, columns["cooks_distance"])
         rows = np.flatnonzero(
             distances >= (best_distances[-1] if len(best_distances) == count else 0)

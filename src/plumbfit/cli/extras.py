@@ -66,13 +66,11 @@ class Extras:
 
     def made_from(self, fit: Fit, job: Job) -> tuple[Answers, dict[str, bytes]]:
         from plumbfit.engine.checking import findings_in
-        from plumbfit.engine.lagging import with_lags
+        from plumbfit.engine.revisiting import own_rows
         from plumbfit.report.advice import check_table
 
-        encoder = job.encoder()
-        if encoder.design.learners:  # whose knots the job did not know yet
-            encoder.design = fit.design
-        job = replace(job, source=with_lags(job.source, fit.design, fit.spec.roles))
+        source, encoder = own_rows(job, fit)
+        job = replace(job, source=source)
         answers = Answers(fit)
         checks = None
         if self.check or (self.report and not job.earlier):

@@ -205,7 +205,8 @@ def _keywords(flags: dict[str, Any], request: str) -> dict[str, Any]:
     for name, roles in ("cluster", CLUSTERS), ("by", GROUPS):
         if len(columns := flags[name] or ()) > min(len(set(columns)), len(roles)):
             raise InputError(f"--{name} takes up to {len(roles)} columns, each once.")
-    method = flags["method"] or KEYWORDS["method"].default
+    implied = KEYWORDS["method"].default if flags["quantile"] is None else "quantile"
+    method = flags["method"] or implied
     keywords["method"] = _configured("--method", METHODS, method, given(flags, METHOD_SETTINGS))
     settings = given(flags, PENALTY_SETTINGS)
     if flags["penalty"]:

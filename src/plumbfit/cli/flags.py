@@ -29,6 +29,12 @@ METHOD_SETTINGS = {
     "epochs": Keyword("For gd and sgd: stop after this many passes over the rows.", "N", parse=int),
     "batch_size": Keyword("For sgd: rows in each batch.", "N", parse=int),
     "seed": Keyword("For sgd: the random seed.", "N", parse=int),
+    "c": Keyword(
+        "For huber: the residual, in scales, beyond which rows count for less.", "C", parse=float
+    ),
+    "quantile": Keyword(
+        "For quantile: a share such as 0.9, or several with commas.", "Q", parse=number_or_name
+    ),
     "x_sd": Keyword(
         "For tls: the noise in x, as a number, one for each term, or a column.",
         "SD",

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +17,12 @@ from plumbfit.engine.fit import warn_of_notes
 from plumbfit.engine.job import Job
 from plumbfit.engine.many.family import Family
 from plumbfit.engine.many.training import train_many
+from plumbfit.engine.revisiting import own_rows
 from plumbfit.engine.windows.rolling import Chunk, rolling
 from plumbfit.errors import InputError
 from plumbfit.report.table import is_document
 from plumbfit.report.windows import WindowTable, column_names, window_columns
+from plumbfit.sources.spool import rereadable
 
 if TYPE_CHECKING:
     from plumbfit.report.plots.style import Draw
@@ -30,17 +35,25 @@ def _picture(pictures: list[Draw], path: str, over_time: bool) -> bytes:
     return rendered(laid_out(pictures, over_time)[0].figure, picture_format(path))
 
 
-def spread_picture(family: Family, path: str | None) -> dict[str, bytes]:
+def spread_picture(family: Family, path: str | None, job: Job | None = None) -> dict[str, bytes]:
+    """With a `job`, whose rows can be read again, any fan of quantiles comes first."""
     if not path:
         return {}
+    from plumbfit.report.plots.fan import fan_picture, has_fan
     from plumbfit.report.plots.many import spread_pictures
 
-    return {path: _picture(spread_pictures(family), path, over_time=False)}
+    pictures = spread_pictures(family)
+    if job and has_fan(family):
+        pictures.insert(0, fan_picture(family, partial(own_rows, job)))
+    return {path: _picture(pictures, path, over_time=False)}
 
 
 def fit_models(job: Job, earlier: Any, plot: str | None) -> tuple[ManyAnswers, dict[str, bytes]]:
-    family = train_many(job, earlier)
-    return ManyAnswers(family), spread_picture(family, plot)
+    rereads = plot and job.spec.method.variants
+    with rereadable(job.source) if rereads else nullcontext(job.source) as source:
+        job = replace(job, source=source)
+        family = train_many(job, earlier)
+        return ManyAnswers(family), spread_picture(family, plot, job)
 
 
 def _tables(names: Sequence[str], kept: list[str], chunks: Iterator[Chunk]) -> Iterator[Any]:

@@ -21,16 +21,21 @@ from plumbfit.native.compiled import Array
 from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import Batch
 
-COLUMNS = "fitted", "residual", "standardized", "studentized", "leverage", "cooks_distance"
+_COLUMNS = "fitted", "residual", "standardized", "studentized", "leverage", "cooks_distance"
 Part = tuple[Array, Totals]  # (columns, rows), with NaN for a row that does not count
+
+
+def column_names(fit: Fit) -> tuple[str, ...]:
+    return (*_COLUMNS, "weight") if fit.solution.downweighting else _COLUMNS
 
 
 def _diagnosed(examiner: Examiner, batch: Batch) -> Part:
     rows = examiner.examine(batch)
     columns = rows.fitted, rows.residuals, rows.standardized, rows.studentized()
-    table = np.array([*columns, rows.leverage, rows.cooks_distance()])
+    weights = [examiner.downweighting.weights(rows.weighted)] if examiner.downweighting else []
+    table = np.array([*columns, rows.leverage, rows.cooks_distance(), *weights])
     if rows.encoded.kept is not None:
-        whole = np.full((len(COLUMNS), batch.rows), np.nan)
+        whole = np.full((len(table), batch.rows), np.nan)
         whole[:, rows.encoded.kept] = table
         table = whole
     return table, rows.totals()
@@ -52,7 +57,7 @@ class Diagnosis:
             *self._source.fold(self._examiner.encoder.wanted(), work, chained), strict=True
         )
         self._warn(merge_totals(totals))
-        return dict(zip(COLUMNS, np.hstack(tables), strict=True))
+        return dict(zip(column_names(self._fit), np.hstack(tables), strict=True))
 
     def stream(self, also: list[str]) -> Iterator[tuple[Batch, Array]]:
         """Each batch with its results. The columns named in `also` are read too."""
@@ -69,7 +74,9 @@ class Diagnosis:
 
     def _warn(self, totals: Totals) -> None:
         caution = "Only `fitted` and `residual` hold for a row that was not among those."
-        if not self._examiner.has_leverage:
+        if self._examiner.downweighting:  # whose weights stand in for influence
+            caution = ""
+        elif not self._examiner.has_leverage:
             caution = ""
             warn(
                 "Leverage and influence are those of plain least squares, with one absorbed factor "

@@ -85,6 +85,7 @@ class Fit:
             - (absorption.log_weights if absorption else 0),
             observed=self.reduction.observed if self.reduction else None,
             is_instrumented=self.design.is_instrumented,
+            resists_outliers=self.spec.method.resists_outliers,
         )
 
     @property

@@ -47,7 +47,8 @@ class Job:
 
     @property
     def makes_many(self) -> bool:
-        return self.spec.splits_rows or len(self.design.targets) > 1
+        has_several = len(self.design.targets) > 1 or bool(self.spec.method.variants)
+        return has_several or self.spec.splits_rows
 
     def encoder(self) -> Encoder:
         roles = self.spec.roles
@@ -168,7 +169,7 @@ def _table_job(spec: Spec, table: Source, data: Any, y: Any, arrays: dict[str, A
         reserved=list(wanted_by(roles)),
         select=partial(select_rows, where.get("where")),
         selected_by=wanted_by(where),
-        centre=spec.is_ordinary,
+        centre=spec.is_equivariant,
         every_level=spec.shrinks,
     )
     weighing = (own for role, own in roles.items() if own.depth and role not in (*OF_LEVELS, TIME))

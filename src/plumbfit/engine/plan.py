@@ -32,6 +32,8 @@ def make_plan(job: Job) -> Plan:
     design = job.design
     if spec.window and len(design.targets) > 1:
         raise InputError("A table of windows has one target. Fit each on its own.")
+    if spec.method.variants and len(design.targets) > 1:
+        raise InputError("Several quantiles go with one target. Fit each target on its own.")
     if design.is_reduced or design.lags or spec.time is not None:
         _check_combination(spec, design)
     learns = bool(design.learners) and not job.adds_rows
@@ -83,6 +85,11 @@ def _check_combination(spec: Spec, design: Design) -> None:
         raise InputError(
             "Two-stage least squares does not aim to predict, so it has no held-out error. Leave "
             "out validate."
+        )
+    if design.absorbed and spec.method.resists_outliers:
+        raise InputError(
+            f"{spec.method.title} cannot absorb effects, since those are means. Write the factors "
+            "as C(...), or fit each level on its own with by=."
         )
     if design.absorbed and spec.method.per_row(one_feature=False):
         raise InputError(

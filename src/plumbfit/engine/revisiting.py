@@ -11,6 +11,7 @@ import numpy as np
 from plumbfit.design.matching import matching_rows
 from plumbfit.engine.encoding import Encoded, Encoder
 from plumbfit.engine.fit import Fit, warn_of_notes
+from plumbfit.engine.job import Job
 from plumbfit.engine.lagging import with_lags
 from plumbfit.engine.predictor import Predictor
 from plumbfit.engine.roles import bind_roles, precision_weights, wanted_by
@@ -21,6 +22,7 @@ from plumbfit.moments.block import OFFSET, TARGET
 from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
+from plumbfit.solvers.resistant.coordinates import Coordinates
 from plumbfit.sources.batch import Batch, Source
 from plumbfit.sources.names import loose
 from plumbfit.words import counted, quoted
@@ -67,6 +69,14 @@ def reopen(
     return source, encoder
 
 
+def own_rows(job: Job, fit: Fit) -> tuple[Source, Encoder]:
+    """The same for the job that made the fit."""
+    encoder = job.encoder()
+    if encoder.design.learners:  # whose knots the job did not know yet
+        encoder.design = fit.design
+    return with_lags(job.source, fit.design, fit.spec.roles), encoder
+
+
 class Totals(NamedTuple):
     """What shows whether some rows are the fitted ones."""
 
@@ -102,6 +112,14 @@ class Examiner:
         if fit.has_moments:
             index = self.predictor.index | {TARGET: len(fit.terms.names)}
             self.scores = Scores(fit.scatter, fit.solution.parameters, index)
+        self.downweighting = fit.solution.downweighting
+        # Exact residuals, since an outlier drags the means that `scores` measures from.
+        self.plane = None
+        if fit.spec.method.resists_outliers:
+            self.plane = (
+                Coordinates(fit.scatter, index),
+                fit.scatter.units.working_parameters(fit.solution.parameters),
+            )
         self.has_leverage = fit.has_leverage
         self.has_known_sd = statistics.has_known_sd
         self.sigma = statistics.noise_sd
@@ -155,6 +173,10 @@ class Examined:
 
     @cached_property
     def residuals(self) -> Array:
+        if self.examiner.plane:
+            coordinates, plane = self.examiner.plane
+            working = coordinates.residuals(self.encoded.block, plane)
+            return np.asarray(coordinates.units.data_target(working))
         scores = self.examiner.scores
         if scores is None or self.examiner.predictor.effects:
             return self.observed - self.fitted

@@ -20,7 +20,7 @@ from plumbfit.errors import InputError
 from plumbfit.keywords import Keyword, check_keywords, keywords_of
 from plumbfit.moments.passes import CLUSTERS, GROUPS, Needs
 from plumbfit.sources.reading import Reading
-from plumbfit.words import listed
+from plumbfit.words import in_a_sentence, listed
 
 if TYPE_CHECKING:
     from plumbfit.inference.sandwich import Covariance
@@ -109,7 +109,10 @@ class Spec:
     """It holds nothing that is as long as the data, so a model can keep it."""
 
     method: Method = Keyword(
-        "exact (the default), gd, sgd or tls.", "NAME", default="exact", check=_method
+        "exact (the default), gd, sgd, tls, huber, median or quantile.",
+        "NAME",
+        default="exact",
+        check=_method,
     ).field()
     intercept: bool = Keyword(
         "Whether to fit b. On by default.", default=True, check=checked_flag
@@ -208,13 +211,14 @@ class Spec:
         if self.sd is not None and self.weights is not None:
             raise InputError("sd gives each row the weight 1 / sd², so leave out weights.")
         if self.sd is not None and not method.is_least_squares:
-            raise InputError(f"{method.title} cannot take sd. Give the method its own y_sd.")
+            remedy = "Use weights." if method.resists_outliers else "Give the method its own y_sd."
+            raise InputError(f"{method.title} cannot take sd. {remedy}")
         self._check_periods()
         self._check_window()
         if self.validate and (method.needs or method.per_row(one_feature=False)):
             raise InputError(
-                f"validate refits from each fold's moments, but {method.title.lower()} needs the "
-                "rows here. Hold some rows out with where=, and use score on them."
+                f"validate refits from each fold's moments, but {in_a_sentence(method.title)} "
+                "needs the rows here. Hold some rows out with where=, and use score on them."
             )
         if self.covariance and (obstacle := self._obstacle_to_robust_errors()):
             raise InputError(
@@ -244,6 +248,8 @@ class Spec:
             )
         elif window.rows and (self.min_rows or 0) > window.rows:
             raise InputError(f"A window of {window.text} never has min_rows, {self.min_rows:,}.")
+        elif self.method.variants:
+            raise InputError("A table of windows has one quantile. Fit each on its own.")
         elif self.validate:
             raise InputError("A table of windows has no held-out error, so leave out validate.")
 
@@ -254,7 +260,7 @@ class Spec:
             return "positive=True"
         if self.sd is not None:
             return "known sd"
-        return None if self.method.takes_robust_errors else self.method.title.lower()
+        return None if self.method.takes_robust_errors else in_a_sentence(self.method.title)
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> tuple[Spec, dict[str, Any]]:
@@ -355,6 +361,11 @@ class Spec:
     def is_ordinary(self) -> bool:
         """Whether the coefficients are those that solve the normal equations."""
         return self.method.is_direct and self.penalty is None and not self.positive
+
+    @property
+    def is_equivariant(self) -> bool:
+        """Whether mixing the terms changes no fitted value, so that dependent ones can get 0."""
+        return self.is_ordinary or self.method.resists_outliers
 
 
 KEYWORDS = keywords_of(Spec) | keywords_of(Reading)

@@ -76,7 +76,8 @@ def check_factors(design: Design, tally: Tally) -> None:
         check_spellings(design, tally.level_sums.summed())
 
 
-def train_prepared(job: Job, plan: Plan) -> Fit:
+def tallied(job: Job, plan: Plan) -> tuple[Tally, Rows, Extended | None]:
+    """With the rows, and any optimum that the pass has found."""
     encoder = job.encoder()
     tally, optimum = first_pass(job, plan, encoder)
     rows = SourceRows(job, encoder, tally.counts)
@@ -86,6 +87,12 @@ def train_prepared(job: Job, plan: Plan) -> Fit:
         tally = merge_tallies([job.earlier, tally])
     check_counts(job, tally.counts)
     check_factors(design, tally)
+    return tally, rows, optimum
+
+
+def train_prepared(job: Job, plan: Plan) -> Fit:
+    tally, rows, optimum = tallied(job, plan)
+    design = job.kept_design or job.design
     return fit_of_tally(job.spec, design, tally, rows, plan.matrix_free, optimum)
 
 
@@ -130,7 +137,9 @@ def _solve(
     spec: Spec, operator: ScatterOperator, terms: TermList, rows: Rows, tally: Tally, design: Design
 ) -> Solution:
     folds = tally.folds(spec.search_version) if spec.cross_validates else None
-    problem = Problem(operator, terms.names, rows, spec.penalty, spec.positive, folds)
+    problem = Problem(
+        operator, terms.names, rows, spec.penalty, spec.positive, folds, spec.is_weighted
+    )
     solution = spec.method.solve(problem)
     if spec.covariance and solution.errors and problem.scatter.df_resid > 0:
         scores = spec.method.scores(problem, solution)

@@ -96,9 +96,9 @@ def _blind_directions(
     random tag: they are then the eigenvectors of Σ tag·w·u·uᵀ whose eigenvalue is a tag.
     """
     variances, directions = interruptibly(len(meat), np.linalg.eigh, meat)
-    scale = variances.max(initial=scatter.least_rss / scatter.df_resid)
+    scale = variances.max(initial=scores.noise or scatter.least_rss / scatter.df_resid)
     null_space = directions[:, variances <= 1e-6 * scale]
-    if not null_space.size or scatter.fits_perfectly:
+    if not null_space.size or (scatter.fits_perfectly and not scores.noise):
         return None
     jitter = np.random.default_rng(0).uniform(0, 0.5, len(keys))
     tags = 1 + (np.arange(len(keys)) + jitter) / len(keys)

@@ -65,8 +65,9 @@ class Covariance(ABC):
         meat = self.meat(scores, scatter, rows)
         bread = scores.bread()
         is_identity = np.array_equal(bread, np.eye(len(bread)))  # as for least squares
-        blind = meat.blind
-        if blind is not None:
+        blind = None
+        if unknown := [own for own in (meat.blind, scores.unsettled) if own is not None]:
+            blind = np.hstack(unknown)
             blind = blind if is_identity else np.linalg.solve(bread, blind)
             blind = interruptibly(len(blind), np.linalg.qr, blind)[0]
         errors = Errors(
@@ -75,7 +76,8 @@ class Covariance(ABC):
             blind,
             meat.blind_share,
             meat.clusters,
-            from_scores=not scatter.fits_perfectly,
+            from_scores=bool(scores.noise) or not scatter.fits_perfectly,
+            noise=scores.noise,
             notes=meat.notes,
             lags=meat.lags,
         )

@@ -22,6 +22,9 @@ class Scores:
     overrides `psi` and `bread`. An instance is sent to each Dask task, so it holds no scatter.
     """
 
+    noise: float | None = None  # as in `Errors`
+    unsettled: Array | None = None  # columns along which the bread is unknown
+
     def __init__(
         self, scatter: Scatter, parameters: Extended, index: Mapping[Label, int] | None = None
     ) -> None:

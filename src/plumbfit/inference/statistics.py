@@ -93,6 +93,7 @@ class Statistics:
     log_weights: float = 0.0
     observed: Moments | None = None  # before effects or instruments changed the columns
     is_instrumented: bool = False
+    resists_outliers: bool = False
 
     @cached_property
     def _squares(self) -> float:
@@ -148,6 +149,8 @@ class Statistics:
 
     @property
     def r_squared(self) -> float:
+        if self.resists_outliers:
+            return math.nan
         if self.observed is None:
             return 1 - self._squares / self._total_squares
         return self.share_explained(Scatter(self.observed, self.scatter.labels[-1:], self.centred))
@@ -235,7 +238,9 @@ class Statistics:
     @cached_property
     def perfect(self) -> bool:
         """Whether the errors come from residuals that hold nothing but rounding."""
-        return bool(self.errors and not self.errors.known_noise and self.scatter.fits_perfectly)
+        errors = self.errors
+        is_from_squares = errors and not errors.known_noise and errors.noise is None
+        return bool(is_from_squares and self.scatter.fits_perfectly)
 
     @cached_property
     def stderr(self) -> Array:

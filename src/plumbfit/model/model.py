@@ -114,6 +114,12 @@ class Model:
         return self._fit.statistics.sigma
 
     @property
+    def scale(self) -> float:
+        """For Huber's estimate: the median absolute residual, over 0.6745."""
+        downweighting = self._fit.solution.downweighting
+        return downweighting.scale if downweighting else math.nan
+
+    @property
     def log_likelihood(self) -> float:
         return self._fit.statistics.log_likelihood
 
@@ -325,7 +331,7 @@ class Model:
     def diagnose(self, rows: Any, y: Any = None, **keywords: Any) -> Table:
         """For each of the rows that were fitted, its residuals, leverage and Cook's distance.
 
-        A row that the fit left out has NaN.
+        A row that the fit left out has NaN. Huber's estimate adds each row's final `weight`.
         """
         from plumbfit.engine.diagnosis import Diagnosis
 

@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from plumbfit.engine.many import estimates as rows
 from plumbfit.engine.many.family import Family
 from plumbfit.engine.many.prediction import FamilyPrediction
 from plumbfit.engine.many.training import more_rows_for, train_many
+from plumbfit.engine.revisiting import reopen
 from plumbfit.engine.spec import KEYWORDS, UPDATE_KEYWORDS, sorted_keywords
 from plumbfit.errors import FitError, InputError
 from plumbfit.keywords import taking
@@ -53,7 +55,8 @@ class Unfitted(Model):
     coef: Any = property(lambda self: np.full(len(self._names), np.nan))
     stderr = t_values = p_values = coef
     intercept: Any = math.nan
-    intercept_stderr = r_squared = adj_r_squared = sigma = cost = rss = alpha = cv_rmse = intercept
+    intercept_stderr = r_squared = adj_r_squared = sigma = scale = intercept
+    cost = rss = alpha = cv_rmse = intercept
     n_rows = 0
 
 
@@ -72,7 +75,7 @@ class _Items(ItemsView[Any, Model]):
 
 
 class Models(Mapping[Any, Model]):
-    """An immutable mapping from a group's key, or a target's name, to its `Model`.
+    """An immutable mapping from a group's key, a target's name or a quantile to its `Model`.
 
     Each model is made when it is asked for. Arrays have a row for each, in the order of the keys.
     They are NaN for a model that has no fit, and for a level that its rows lack.
@@ -175,7 +178,7 @@ class Models(Mapping[Any, Model]):
         return families.tidy(self._family, level)
 
     def predict(self, rows: Any, unseen: str = "error", *, by: Any = None, **reading: Any) -> Any:
-        """Each row's value by its own group's model; (rows, targets) for several targets.
+        """Each row's value by its own group's model; a column for each target or quantile.
 
         The rows hold the columns of the keys, unless `by` gives others, or arrays. A row whose key
         no model has is an error; with `unseen="nan"` it gets NaN.
@@ -186,26 +189,43 @@ class Models(Mapping[Any, Model]):
         given, _, arrays = sorted_keywords({"by": by})
         spec = replace(spec, by=spec.by_for_more_rows(given.get("by")))
         outputs = FamilyPrediction(self._family, spec, reading, unseen).of(rows, arrays)
-        if len(outputs) == 1:
+        if not self._family.last_keys:
             return outputs[0]
         if library_of(rows) != "dask":
             return outputs.T
         from plumbfit.sources.partitioned import side_by_side
 
-        return side_by_side(outputs, self._family.targets)
+        return side_by_side(outputs, self._family.output_names)
 
     @taking(UPDATE_KEYWORDS | {"by": KEYWORDS["by"]})
     def update(self, more: Any, y: Any = None, **keywords: Any) -> Models:
         """New models, equal to those fitted on the earlier rows and these. Groups can be new."""
         return announced(train_many(more_rows_for(self._family, more, y, keywords), self._family))
 
+    @taking(UPDATE_KEYWORDS)
     def plot(
-        self, terms: str | Sequence[str] | None = None, *, level: float = 0.95, ax: Any = None
+        self,
+        rows: Any = None,
+        y: Any = None,
+        *,
+        terms: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        ax: Any = None,
+        **keywords: Any,
     ) -> Any:
-        """Draw the spread of each coefficient, or of `terms`. Gives the axes of each."""
+        """Draw how each coefficient, or each in `terms`, differs among the models. Gives the axes.
+
+        With `rows`, several quantiles of one feature are drawn through them instead, as a fan.
+        """
+        from plumbfit.report.plots.fan import fan_picture
         from plumbfit.report.plots.many import on_own_axes, spread_pictures
 
-        return on_own_axes(spread_pictures(self._family, terms, level), ax)
+        if rows is None and y is None and not keywords:
+            return on_own_axes(spread_pictures(self._family, terms, level), ax)
+        if rows is None or terms is not None or level != 0.95:
+            raise InputError("A fan takes rows, and coefficients take terms and level. Choose one.")
+        opened = partial(reopen, data=rows, y=y, keywords=keywords)
+        return on_own_axes([fan_picture(self._family, opened)], ax)
 
     def summary(self) -> str:
         return families.summary(self._family).text()

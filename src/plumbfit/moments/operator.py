@@ -144,6 +144,12 @@ class ScatterOperator:
             )
         return Extended(out)
 
+    def parameters_of_plane(self, working: Extended) -> Extended:
+        """From the intercept and the slopes."""
+        self.parameters(working[1:])  # which refuses what a float64 cannot hold
+        parameters: Extended = self.units.data_parameters(working)
+        return Extended(parameters.parts + 0.0)
+
     def slopes(self, parameters: Extended) -> Extended:
         slopes: Extended = self.units.working_parameters(parameters)[1:]
         return slopes

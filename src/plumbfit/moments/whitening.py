@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from plumbfit.moments.block import Block, Label
+from plumbfit.moments.rowwise import column_sums, combine_each
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments
 from plumbfit.native.compiled import Array
@@ -33,13 +34,30 @@ class Whitening:
             [scatter.weight**-0.5] * self._intercept, -whitener @ scatter.mean.parts[1, :-1]
         )
 
+    def _placed(self, block: Block) -> tuple[Array, Array, Array]:
+        """(shifts, matrix, offset), such that u = matrix·(columns - shifts) + offset."""
+        positions = block.positions(self._index)
+        shifts, left = block.share_origin(self._centre, positions)
+        return shifts, self._matrix[:, positions], self._offset - self._matrix[:, :-1] @ left
+
+    def along(self, block: Block, directions: Array) -> Array:
+        """direction·u, for each of a few directions and each row."""
+        shifts, matrix, offset = self._placed(block)
+        out = np.empty((len(directions), block.rows))
+        combine_each(block, shifts, directions @ matrix, directions @ offset, out)
+        return out
+
+    def summed(self, block: Block, factors: Array) -> Array:
+        """Σ factor·u, for one row of factors or for each of several."""
+        shifts, matrix, offset = self._placed(block)
+        sums = column_sums(block, shifts, np.atleast_2d(factors)) @ np.vstack([offset, matrix.T])
+        return sums if factors.ndim > 1 else np.asarray(sums[0])
+
     def chunks(self, block: Block) -> Iterator[tuple[slice, Array]]:
         """A few rows at a time: (which, their u by column)."""
-        positions = block.positions(self._index)
-        width = block.dense_width
-        shifts, left = block.share_origin(self._centre, positions)
-        offset = (self._offset - self._matrix[:, :-1] @ left)[:, None]
-        dense_part, sparse_part = np.hsplit(self._matrix[:, positions], [width])
+        shifts, matrix, offset = self._placed(block)
+        offset = offset[:, None]
+        dense_part, sparse_part = matrix[:, : len(shifts)], matrix[:, len(shifts) :]
         sparse = block.sparse.matrix() if block.sparse.width else None
         sparse_part = sparse_part.T.copy()
         for rows, centred in block.dense_chunks(

@@ -11,7 +11,7 @@ from plumbfit.errors import InputError
 from plumbfit.moments.passes import CLUSTERS
 from plumbfit.report.table import Table
 from plumbfit.report.text import number
-from plumbfit.words import counted
+from plumbfit.words import counted, in_a_sentence
 
 _STARS = {0.01: "***", 0.05: "**", 0.1: "*"}
 
@@ -29,8 +29,9 @@ def _errors(fit: Fit) -> str:
 
 def _method(fit: Fit) -> str:
     spec = fit.spec
-    parts = ["weighted"] * spec.is_weighted + [fit.title.lower()]
-    return " ".join(parts) + (f", {spec.penalty.name}" if spec.penalty else "")
+    detail = spec.penalty.name if spec.penalty else spec.method.settings().get("quantile")
+    parts = ["weighted"] * spec.is_weighted + [in_a_sentence(fit.title)]
+    return " ".join(parts) + (f", {detail}" if detail else "")
 
 
 def _cells(fit: Fit, stars: bool, digits: int) -> dict[str, tuple[str, str]]:
@@ -93,6 +94,8 @@ def side_by_side(fits: Mapping[str, Fit], stars: bool, digits: int) -> Table:
         "n": [f"{fit.scatter.rows:,}" for fit in fits.values()],
         "R²": [
             number(fit.statistics.r_squared, ".3f") + " (uncentred)" * (not fit.statistics.centred)
+            if not fit.spec.method.resists_outliers
+            else ""
             for fit in fits.values()
         ],
         "Within R²": [

@@ -13,9 +13,10 @@ from plumbfit.report.results import origin_values
 from plumbfit.report.summary import Summary, origin_lines
 from plumbfit.report.table import Table, apart_from
 from plumbfit.report.text import number
-from plumbfit.words import counted, printable
+from plumbfit.words import counted, in_a_sentence, printable
 
 _FEW_MODELS, _FEW_PARAMETERS = 12, 5  # which are printed side by side
+_FEW_QUANTILES = 9
 _MOST_PARAMETERS = 30
 _QUANTILES = {"min": 0.0, "25%": 0.25, "median": 0.5, "75%": 0.75, "max": 1.0}
 
@@ -46,7 +47,7 @@ def tidy(family: Family, level: float) -> Table:
 
 def _figures_by_model(family: Family) -> dict[str, Array]:
     overall = family.estimates.overall
-    figures = {"r_squared": overall[rows.R_SQUARED]}
+    figures = {} if family.spec.method.resists_outliers else {"r_squared": overall[rows.R_SQUARED]}
     if family.spec.folds:
         figures["cv_rmse"] = overall[rows.HELD_OUT]
     return figures | {"n_rows": overall[rows.ROWS].astype(np.int64)}
@@ -83,7 +84,7 @@ def _spread(values: Array) -> Array:
 def _title(family: Family) -> str:
     spec = family.spec
     kind = "Two-stage least squares" if family.design.is_instrumented else spec.method.title
-    kind = f"Weighted {kind.lower()}" if spec.is_weighted else kind
+    kind = f"Weighted {in_a_sentence(kind)}" if spec.is_weighted else kind
     targets = family.design.target_names
     of = ", ".join(targets) if len(targets) < 5 else counted(len(targets), "target")
     sizes = family.outline.overall[rows.ROWS]
@@ -100,6 +101,8 @@ def _title(family: Family) -> str:
 def _options(family: Family) -> list[str]:
     spec = family.spec
     lines = [f"Standard errors: {spec.covariance.name}"] if spec.covariance else []
+    if isinstance(quantile := spec.method.settings().get("quantile"), float):
+        lines.append(f"Quantile {quantile:g}")
     if penalty := spec.penalty:
         alpha = "cross-validated in each" if penalty.alpha is None else f"{penalty.alpha:.6g}"
         lines.append(
@@ -118,7 +121,10 @@ def summary(family: Family) -> Summary:
         lines.append(
             f"tidy() and --output have the other {len(estimates) - _MOST_PARAMETERS:,} terms"
         )
-    if len(family) <= _FEW_MODELS and len(estimates) <= _FEW_PARAMETERS:
+    if family.spec.method.variants and not family.groups and len(family) <= _FEW_QUANTILES:
+        headings = ["quantile", *map(family.label, range(len(family)))]
+        table = [[printable(name), *_cells(own)] for name, own in columns[:-1]]
+    elif len(family) <= _FEW_MODELS and len(estimates) <= _FEW_PARAMETERS:
         headings = [", ".join(family.key_titles), *(name for name, _ in columns)]
         labels = list(map(family.label, range(len(family))))
         table = list(map(list, zip(labels, *(_cells(own) for _, own in columns), strict=True)))

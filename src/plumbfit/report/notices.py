@@ -48,7 +48,7 @@ def _remarks(fit: Fit) -> Iterator[str]:
     if errors := fit.solution.errors:
         yield from _collinearity(fit)
         yield from _limits_of_inference(fit, errors)
-    if not fit.spec.method.is_least_squares and fit.design.computed:
+    if "x_sd" in fit.spec.method.settings() and fit.design.computed:
         yield "x_sd and y_sd are the noise of the terms as written, after any function."
 
 

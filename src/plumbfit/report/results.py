@@ -57,10 +57,14 @@ def result_values(fit: Fit) -> dict[str, Any]:
     penalty = fit.spec.penalty
     errors = fit.solution.errors
     progress = fit.solution.progress
+    downweighting = fit.solution.downweighting
     return origin_values(fit.spec, fit.design, fit.tally.counts) | {
         "n_rows": fit.scatter.rows,
         "n_dropped": fit.tally.counts.dropped,
         "sigma": _plain(statistics.sigma),
+        "scale": downweighting and _plain(downweighting.scale),
+        "n_downweighted": downweighting and downweighting.rows,
+        "quantile": fit.spec.method.settings().get("quantile"),
         "log_likelihood": _plain(statistics.log_likelihood),
         "aic": _plain(statistics.aic),
         "bic": _plain(statistics.bic),

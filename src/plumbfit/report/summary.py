@@ -12,7 +12,7 @@ from plumbfit.engine.spec import array_column
 from plumbfit.report.markup import HTML_OPENING, Cells, html_table
 from plumbfit.report.results import result_values
 from plumbfit.report.text import number, p_value, text_table, wrapped_notes
-from plumbfit.words import counted, printable
+from plumbfit.words import counted, in_a_sentence, printable
 
 _HEADINGS = {
     "estimate": "estimate",
@@ -88,7 +88,7 @@ class Summary(NamedTuple):
 def _title(fit: Fit) -> str:
     title = fit.title
     if fit.spec.is_weighted:
-        title = f"Weighted {title.lower()}"
+        title = f"Weighted {in_a_sentence(title)}"
     return (
         f"{title} fit of {printable(fit.design.target_name)} on {counted(fit.scatter.rows, 'row')}"
     )
@@ -122,6 +122,10 @@ def _figures(fit: Fit, results: dict[str, Any]) -> list[str]:
         figure("within", "within_r_squared", ".4f"),
     ]
     lines = [[*fit_figures, figure("cost (mean squared error)", "cost")]]
+    if fit.spec.method.resists_outliers:  # which the squared error would speak of instead
+        lines = [[figure("Quantile", "quantile"), figure("Scale", "scale")]]
+    if (count := results["n_downweighted"]) is not None:
+        lines[0].append(f"{count:,} of the {counted(results['n_rows'], 'row')} down-weighted")
     if results["sigma"] is not None:
         degrees = "degree" if results["df_resid"] == 1 else "degrees"
         sigma = figure("Residual standard error", "sigma")

@@ -46,9 +46,9 @@ class WindowTable(Table):
         super().__init__(window_columns(rolling.names, values), notes)
         roles = rolling.encoder.roles
         time = title_of(roles[TIME]) if TIME in roles else None
-        is_ordinary = rolling.job.spec.is_ordinary
+        is_equivariant = rolling.job.spec.is_equivariant
         self._layout = Layout(
-            rolling.window, time, key_titles(roles), is_ordinary, placed, values[-2]
+            rolling.window, time, key_titles(roles), is_equivariant, placed, values[-2]
         )
 
     def pictures(self, *choices: Any) -> list[Any]:

@@ -28,6 +28,7 @@ class Problem:
     penalty: Penalty | None = None
     positive: bool = False
     folds: Folds | None = None  # if the penalty is to be cross-validated
+    is_weighted: bool = False  # other than by frequencies
 
     @property
     def scatter(self) -> Scatter:
@@ -60,6 +61,20 @@ class Progress:
         return int(self.history.steps[-1])
 
 
+@dataclass(frozen=True, eq=False)
+class Downweighting:
+    """In the units of the residual of a row of weight 1."""
+
+    scale: float
+    threshold: float  # beyond which a row counts for less. With no scale, it allows for rounding
+    rows: int  # that lie beyond it
+
+    def weights(self, residuals: Array) -> Array:
+        sizes = np.maximum(np.abs(residuals), self.threshold)
+        weights: Array = self.threshold / sizes if self.scale else 1.0 * (sizes == self.threshold)
+        return weights
+
+
 @dataclass(slots=True, eq=False)
 class Solution:
     parameters: Extended  # the intercept and then the coefficients, in the data's units
@@ -69,6 +84,7 @@ class Solution:
     progress: Progress | None = None
     chi2: float | None = None  # if the noise was given
     notes: tuple[Note, ...] = ()
+    downweighting: Downweighting | None = None
 
     @property
     def is_shrunk(self) -> bool:
@@ -93,11 +109,20 @@ class Method:
     takes_positive: ClassVar[bool] = False
     takes_robust_errors: ClassVar[bool] = False  # so it has `scores`
     is_least_squares: ClassVar[bool] = True  # it minimises the vertical residuals' squares
+    resists_outliers: ClassVar[bool] = False  # so sums of squares say nothing of how well it fits
     matrix_free: ClassVar[bool] = False  # with at most a ridge, `Problem.operator` is enough
     is_direct: ClassVar[bool] = False  # with no penalty, its answer is `Scatter.optimum`
 
     def solve(self, problem: Problem) -> Solution:
         raise NotImplementedError
+
+    @property
+    def variants(self) -> dict[float, "Method"]:
+        """If its one setting is a list: the method for each value, which is that model's key."""
+        return {}
+
+    def solve_variants(self, problem: Problem) -> list[Solution]:
+        return [method.solve(problem) for method in self.variants.values()]
 
     def scores(self, problem: Problem, solution: Solution) -> Scores:
         """Those of least squares, at the optimum rather than where a descent stopped."""

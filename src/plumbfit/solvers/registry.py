@@ -9,5 +9,8 @@ _CLASSES = [
     "plumbfit.solvers.descent.batch:GradientDescent",
     "plumbfit.solvers.descent.stochastic:SGD",
     "plumbfit.solvers.total_least_squares:TotalLeastSquares",
+    "plumbfit.solvers.resistant.huber:Huber",
+    "plumbfit.solvers.resistant.quantile:Median",
+    "plumbfit.solvers.resistant.quantile:Quantile",
 ]
 METHODS: dict[str, type[Method]] = {kind.name: kind for kind in map(resolve_name, _CLASSES)}

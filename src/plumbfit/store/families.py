@@ -114,7 +114,10 @@ def _unchecked_part(stored: _StoredPart, spec: Spec, design: Design, groups: Gro
 def _part(stored: _StoredPart, spec: Spec, design: Design, groups: Groups | None) -> Fits:
     records.check_counts(stored.counts, design)
     part = _unchecked_part(stored, spec, design, groups)
-    require(len(part) == len(groups or design.targets), "its fits do not match its keys")
+    require(
+        len(part) == len(groups or spec.method.variants or design.targets),
+        "its fits do not match its keys",
+    )
     if isinstance(part, Solved):
         names = (name for own in part.outcomes if isinstance(own, Fit) for name in own.terms.names)
         require(set(names) <= set(part.terms.names), "its terms do not fit its design")
@@ -137,10 +140,12 @@ def from_record(record: Record) -> Family:
     has_keys = len(stored.keys) == len(stored.key_titles) and bool(stored.keys) == bool(spec.by)
     require(has_keys and not spec.window, "its keys do not fit its keywords")
     groups = Groups(keys_from(stored.keys), stored.key_titles) if stored.keys else None
-    designs = [design]
+    variants = len(spec.method.variants)
+    require(not variants or len(design.targets) == 1, "its keys do not fit its keywords")
+    designs = [design] * (variants if groups and variants else 1)
     if groups and len(design.targets) > 1:
         designs = [design.of_targets([number]).apart for number in range(len(design.targets))]
-    require(groups or len(design.targets) > 1, "it has only one model")
+    require(groups or variants or len(design.targets) > 1, "it has only one model")
     parts = zip(stored.parts, designs, strict=True)
     return Family(
         spec, design, groups, [_part(part, spec.lone, own, groups) for part, own in parts]

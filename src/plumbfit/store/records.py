@@ -264,6 +264,8 @@ def _check_solution(solution: Solution, terms: int, scatter: Scatter) -> None:
             )
     if solution.shrinkage and solution.shrinkage.curve is not None:
         require(solution.shrinkage.curve.shape[1:] == (2,), "its curve is misshapen")
+    if own := solution.downweighting:
+        require(0 <= own.rows < 2**100 and own.threshold > 0, "its scale is out of range")
     if solution.progress:
         history = solution.progress.history
         records = len(history)
@@ -280,7 +282,8 @@ def from_record(record: Record) -> Fit:
     require(width == len(stored.terms), "its terms do not fit its design")
     design = design_from(stored)
     spec = spec_from(stored)
-    require(len(design.targets) == 1 and not spec.splits_rows, "its keywords are not one model's")
+    is_one = len(design.targets) == 1 and not spec.splits_rows and not spec.method.variants
+    require(is_one, "its keywords are not one model's")
     if spec.weights is not None and "log_weights" not in record["counts"]:
         stored.counts.log_weights = math.nan
     tally = tally_from(stored, spec, design)

@@ -9,10 +9,12 @@ from functools import partial
 
 import numpy as np
 
+from plumbfit.design.base import Design
 from plumbfit.engine.encoding import Encoded, Encoder
 from plumbfit.engine.job import Job
+from plumbfit.engine.many.by_variant import outcomes_by_variant
 from plumbfit.engine.many.census import KEPT, Census, census_of, merge_censuses
-from plumbfit.engine.many.fits import Fits, Solved, checked_fit, outcome_of
+from plumbfit.engine.many.fits import Fits, Outcome, Solved, checked_fit, outcome_of
 from plumbfit.engine.many.stacked import Stacked
 from plumbfit.engine.many.tallied import Bundles, Tallied
 from plumbfit.engine.rows import HeldRows
@@ -108,7 +110,13 @@ def _tally_of_group(spec: Spec, census: Census, group: int, rows: HeldRows) -> T
     return tally
 
 
-def _from_rows(job: Job) -> tuple[Keys, Fits]:
+def _outcomes(spec: Spec, design: Design, tally: Tally, rows: HeldRows) -> list[Outcome]:
+    if spec.method.variants:
+        return outcomes_by_variant(spec, design, tally, rows)
+    return [outcome_of(partial(checked_fit, spec, design, tally, rows))]
+
+
+def _from_rows(job: Job) -> tuple[Keys, list[Fits]]:
     from plumbfit.engine.many.shelf import RowsByGroup
 
     encoder = job.encoder()
@@ -130,14 +138,14 @@ def _from_rows(job: Job) -> tuple[Keys, Fits]:
         tallies = ((_tally_of_group(spec, census, at, rows), rows) for at, rows in groups)
         if not spec.needs:
             bundles: Bundles = {(at,): tally for at, (tally, _) in enumerate(tallies)}
-            return census.keys, Tallied(spec, design, census.overall, bundles)
-        outcomes = [outcome_of(partial(checked_fit, spec, design, *own)) for own in tallies]
-        return census.keys, Solved(spec, design, census.overall, outcomes)
+            return census.keys, [Tallied(spec, design, census.overall, bundles)]
+        outcomes = zip(*(_outcomes(spec, design, *own) for own in tallies), strict=True)
+        return census.keys, [Solved(spec, design, census.overall, list(own)) for own in outcomes]
 
 
-def fits_by_group(job: Job) -> tuple[Keys, Fits]:
-    """For one target. The groups are in order."""
+def fits_by_group(job: Job) -> tuple[Keys, list[Fits]]:
+    """For one target, and for each of any variants of the method. The groups are in order."""
     if job.spec.needs or job.spec.folds or job.design.absorbed:
         return _from_rows(job)
     fits = _stacked(job)
-    return fits.census.keys, fits
+    return fits.census.keys, [fits]

@@ -31,14 +31,19 @@ from plumbfit.words import counted, printable, quoted
 _MOST_NAMED = 5
 
 
+def _spelled(key: Any) -> str:
+    """So that 0.1 + 0.2 finds the quantile 0.3."""
+    return f"{key:.14g}" if isinstance(key, float) else str(key)
+
+
 @dataclass(eq=False)
 class Family:
-    """Fits are numbered group by group, and within a group by target."""
+    """Fits are numbered group by group, and within a group by target or quantile."""
 
     spec: Spec
     design: Design
     groups: Groups | None
-    parts: list[Fits]  # with groups, one for each target; otherwise one for all
+    parts: list[Fits]  # with groups, one for each of the `last_keys`; otherwise one for all
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))
@@ -59,46 +64,55 @@ class Family:
     def counts(self) -> RowCounts:
         return self.parts[0].counts
 
-    @property
-    def targets(self) -> list[str]:
-        """Those that are part of the keys."""
-        return list(self.design.target_names) if len(self.design.targets) > 1 else []
+    @cached_property
+    def last_keys(self) -> list[Any]:
+        """What tells the fits of one group apart: targets' names, or the method's variants."""
+        design = self.design
+        return list(design.target_names if len(design.targets) > 1 else self.spec.method.variants)
 
     @property
     def key_titles(self) -> list[str]:
-        return [*(self.groups.titles if self.groups else ()), *["target"] * bool(self.targets)]
+        last = "quantile" if self.spec.method.variants else "target"
+        return [*(self.groups.titles if self.groups else ()), *[last] * bool(self.last_keys)]
+
+    @property
+    def output_names(self) -> list[str]:
+        """Of a table of predictions."""
+        if self.spec.method.variants:
+            return [f"quantile_{own}" for own in self.last_keys]
+        return self.last_keys or ["prediction"]
 
     def key_columns(self) -> list[Array]:
-        targets = np.array(self.targets, object)
+        last = np.array(self.last_keys, float if self.spec.method.variants else object)
         if not self.groups:
-            return [targets]
+            return [last]
         columns = [np.repeat(column, len(self.parts)) for column in self.groups.columns]
-        return [*columns, np.tile(targets, len(self.groups))] if self.targets else columns
+        return [*columns, np.tile(last, len(self.groups))] if self.last_keys else columns
 
     def keys(self) -> Iterator[tuple[Any, ...]]:
-        targets: list[tuple[str, ...]] = [(target,) for target in self.targets]
+        ends: list[tuple[Any, ...]] = [(own,) for own in self.last_keys]
         if not self.groups:
-            return iter(targets)
-        return (group + target for group in self.groups for target in targets or [()])
+            return iter(ends)
+        return (group + end for group in self.groups for end in ends or [()])
 
     def key(self, number: int) -> tuple[Any, ...]:
-        group, target = divmod(number, len(self.design.targets))
-        return (*(self.groups.key(group) if self.groups else ()), *self.targets[target:][:1])
+        group, last = divmod(number, len(self.last_keys) or 1)
+        return (*(self.groups.key(group) if self.groups else ()), *self.last_keys[last:][:1])
 
     @cached_property
-    def _target_numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.targets)}
+    def _last_numbers(self) -> dict[str, int]:
+        return {_spelled(own): number for number, own in enumerate(self.last_keys)}
 
     def find(self, key: tuple[Any, ...]) -> int:
         """-1 if no fit has that key."""
         if len(key) != len(self.key_titles):
             return -1
-        target = 0
-        if self.targets:
-            target = self._target_numbers.get(key[-1], -1) if isinstance(key[-1], str) else -1
+        last = 0
+        if self.last_keys:
+            last = self._last_numbers.get(_spelled(key[-1]), -1)
             key = key[:-1]
         group = self.groups.find(key) if self.groups else 0
-        return -1 if min(group, target) < 0 else group * len(self.parts) + target
+        return -1 if min(group, last) < 0 else group * len(self.parts) + last
 
     def label(self, number: int) -> str:
         return printable(", ".join(map(str, self.key(number))))
@@ -113,17 +127,18 @@ class Family:
         return share, int(np.argmax(marks != 0))
 
     def _notes_on_rows(self) -> Iterator[Note]:
+        has_targets = len(self.design.targets) > 1
         if self.groups:
-            for part, target in zip(self.parts, self.targets or [""], strict=True):
+            for part, target in zip(self.parts, self.output_names, strict=True):
                 for note in part.counts.all_notes():
-                    is_own = target and note.text == part.counts.describe_dropped()
+                    is_own = has_targets and note.text == part.counts.describe_dropped()
                     yield Note(f"For {quoted(target)}: {note.text}", True) if is_own else note
             yield from self.groups.doubts()
             return
         counts = self.counts
-        yield from counts.all_notes()[bool(counts.dropped) :]
+        yield from counts.all_notes()[has_targets and bool(counts.dropped) :]
         dropped = self.outline.overall[DROPPED]
-        if dropped.any():
+        if has_targets and dropped.any():
             worst = [at for at in np.argsort(-dropped, kind="stable") if dropped[at]]
             each = ", ".join(
                 f"{quoted(self.label(at))} ({dropped[at]:,.0f})" for at in worst[:_MOST_NAMED]

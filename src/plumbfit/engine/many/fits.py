@@ -55,7 +55,7 @@ def counts_of_targets(parts: Iterable[RowCounts]) -> RowCounts:
 
 @dataclass(eq=False)
 class Fits(Sequence[Fit]):
-    """One for each group or, if the design has several targets, for each of those."""
+    """One for each group, or else for each target or each variant of the method."""
 
     spec: Spec  # of a lone fit
     design: Design

@@ -55,9 +55,7 @@ class FamilyPrediction(Evaluation):
         """`spec` names the columns that these rows have their keys in."""
         design = family.design
         self._design = design if len(design.targets) == 1 else design.of_targets([0]).apart
-        super().__init__(
-            RowReader(spec, self._design), reading, unseen, family.targets or ["prediction"]
-        )
+        super().__init__(RowReader(spec, self._design), reading, unseen, family.output_names)
         self._family = family
         self._unseen = unseen
         self._planes = [_Planes(part) for part in family.parts] if family.groups else []

@@ -7,22 +7,31 @@ from typing import Any, cast
 from plumbfit.engine.job import Job, job_of_more_rows
 from plumbfit.engine.many.by_group import fits_by_group
 from plumbfit.engine.many.by_target import fits_by_target, jobs_by_target
+from plumbfit.engine.many.by_variant import outcomes_by_variant
 from plumbfit.engine.many.family import Family
+from plumbfit.engine.many.fits import Solved
 from plumbfit.engine.many.groups import Groups, key_titles
 from plumbfit.engine.many.merging import merge_families
 from plumbfit.engine.plan import make_plan
-from plumbfit.engine.training import check_counts, prepared
+from plumbfit.engine.training import check_counts, prepared, tallied
+from plumbfit.moments.passes import chained
 
 
 def _family_of_rows(job: Job) -> Family:
     plan = make_plan(job)
     with prepared(job, plan) as job:
         design = job.kept_design or job.design
+        if job.spec.by is None and job.spec.method.variants:
+            tally, rows, _ = tallied(job, plan)
+            outcomes = outcomes_by_variant(job.spec, design, tally, rows)
+            return Family(
+                job.spec, design, None, [Solved(job.spec, design, tally.counts, outcomes)]
+            )
         if job.spec.by is None:
             return Family(job.spec, design, None, [fits_by_target(job, plan)])
         keys, parts = zip(*map(fits_by_group, jobs_by_target(job)), strict=True)
         groups = Groups(keys[0], key_titles(job.encoder().roles))
-        return Family(job.spec, design, groups, list(parts))
+        return Family(job.spec, design, groups, chained(list(parts)))
 
 
 def more_rows_for(earlier: Family, data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:

@@ -21,6 +21,6 @@ class Layout(NamedTuple):
     window: Window
     time: str | None
     key_titles: tuple[str, ...]
-    is_ordinary: bool
+    is_equivariant: bool
     placed: list[Placed]
     df: Array  # of each row's tests

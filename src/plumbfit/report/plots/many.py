@@ -80,6 +80,17 @@ def _draw_each(
     return finish(ax, shortened(name), across, ", ".join(family.key_titles))
 
 
+def _draw_by_quantile(
+    family: Family, name: str, estimates: Array, margins: Array, title: str, ax: Any
+) -> Any:
+    order = np.argsort(family.last_keys)
+    quantiles, line, margins = np.array(family.last_keys)[order], estimates[order], margins[order]
+    ax.plot(quantiles, line, "o-", color=BLUE, linewidth=1.4, markersize=3)
+    ax.fill_between(quantiles, line - margins, line + margins, color=BLUE, alpha=0.2, linewidth=0)
+    up = "estimate" + title * bool(np.isfinite(margins).any())
+    return finish(ax, shortened(name), "quantile", up)
+
+
 def _draw_histogram(name: str, estimates: Array, ax: Any) -> Any:
     """A few wild estimates would squeeze all the others into one bar."""
     if not len(estimates):
@@ -105,11 +116,13 @@ def spread_pictures(
     pictures: list[Draw] = []
     for name in chosen_terms(list(estimates), terms):
         # A dependent term's 0 is no estimate.
-        is_dependent = (estimates[name] == 0) & np.isnan(stderr[name]) & family.spec.is_ordinary
+        is_dependent = (estimates[name] == 0) & np.isnan(stderr[name]) & family.spec.is_equivariant
         own = np.where(is_dependent, np.nan, estimates[name])
-        if len(family) <= _MOST_NAMED:
+        is_by_quantile = len(family) == len(family.spec.method.variants) > 1
+        if is_by_quantile or len(family) <= _MOST_NAMED:
             title = f", with {100 * level:g}% interval"
-            pictures.append(partial(_draw_each, family, name, own, critical * stderr[name], title))
+            draw = _draw_by_quantile if is_by_quantile else _draw_each
+            pictures.append(partial(draw, family, name, own, critical * stderr[name], title))
         else:
             pictures.append(partial(_draw_histogram, name, own[~np.isnan(own)]))
     return pictures

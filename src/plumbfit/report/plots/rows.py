@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 
 from plumbfit.checks import checked_flag
+from plumbfit.design.base import Feature
 from plumbfit.engine.curve import Curve
 from plumbfit.engine.fit import Fit
 from plumbfit.engine.intervals import refusal
@@ -24,7 +25,7 @@ def _draw_bands(fit: Fit, curve: Curve, grid: Array, ax: Any, level: float) -> N
     """A weighted model has no one band for new rows, since each has its own noise."""
     middle = curve.values(grid)
     margins = curve.margins(level)
-    bands = [("the mean", math.inf, 0.3)]
+    bands = [("the line" if fit.spec.method.resists_outliers else "the mean", math.inf, 0.3)]
     if not fit.spec.is_weighted and not refusal(fit, of_mean=False):
         bands.append(("a new row", 1.0, 0.1))
     for name, weight, alpha in bands:
@@ -33,6 +34,14 @@ def _draw_bands(fit: Fit, curve: Curve, grid: Array, ax: Any, level: float) -> N
         ax.fill_between(
             grid, middle - margin, middle + margin, label=f"{100 * level:g}% for {name}", **style
         )
+
+
+def across_feature(feature: Feature, cloud: Cloud, ax: Any) -> Array:
+    """Set up its axis. Gives the values at which to draw a curve."""
+    if feature.time == "date":
+        ax.xaxis_date()
+        ax.tick_params(axis="x", labelrotation=30)
+    return np.linspace(cloud.x.least, cloud.x.most, 200)
 
 
 def draw_fit(
@@ -57,10 +66,7 @@ def draw_fit(
         ends = [cloud.x.least, cloud.x.most]
         ax.plot(ends, ends, color=ORANGE, linewidth=1.5, label=label)
         return finish(ax, "Observed against predicted", f"predicted {target}", target)
-    grid = np.linspace(cloud.x.least, cloud.x.most, 200)
-    if feature.time == "date":
-        ax.xaxis_date()
-        ax.tick_params(axis="x", labelrotation=30)
+    grid = across_feature(feature, cloud, ax)
     method = fit.spec.method
     title = "The points and the fit"
     if isinstance(method, TotalLeastSquares) and fit.terms.names == (feature.title,):

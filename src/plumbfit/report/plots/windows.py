@@ -83,7 +83,7 @@ def _draw_term(
         shown = _thinned(estimates[rows])
         rows, across = rows[shown], across[shown]
         margins = critical_value(level, layout.df[rows]) * stderr[rows]
-        is_dependent = (estimates[rows] == 0) & np.isnan(stderr[rows]) & layout.is_ordinary
+        is_dependent = (estimates[rows] == 0) & np.isnan(stderr[rows]) & layout.is_equivariant
         line = np.where(is_dependent, np.nan, estimates[rows])
         colour = _COLOURS[number % len(_COLOURS)]
         ax.plot(across, line, color=colour, linewidth=1.2, label=label if has_legend else None)

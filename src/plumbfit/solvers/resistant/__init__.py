@@ -1,0 +1,1 @@
+"""Fits that outliers in the target cannot move."""
