@@ -8,7 +8,17 @@ from importlib.metadata import PackageNotFoundError, version
 
 import numpy as np
 
-from benchmarks import analysis, exact, interfaces, many, methods, panels, processes, reading
+from benchmarks import (
+    analysis,
+    exact,
+    interfaces,
+    many,
+    methods,
+    outliers,
+    panels,
+    processes,
+    reading,
+)
 from plumbfit.native.threads import thread_count
 
 SECTIONS = {
@@ -28,6 +38,7 @@ SECTIONS = {
         many.groups,
         many.windows,
         many.targets,
+        outliers.outliers,
         interfaces.interfaces,
         interfaces.dask,
         processes.start_up,

@@ -12,7 +12,11 @@ from truth import digits
 import plumbfit.sklearn as ours
 
 X, Y = load_diabetes(return_X_y=True)
-MOMENT_BASED = [name for name in ours.__all__ if name != "SGDRegressor" and "CV" not in name]
+MOMENT_BASED = [
+    name
+    for name in ours.__all__
+    if name != "SGDRegressor" and hasattr(getattr(ours, name)(), "partial_fit")
+]
 STOCHASTIC = {
     f"check_sample_weight_equivalence_on_{kind}_data": "the steps are random"
     for kind in ("dense", "sparse")

@@ -12,6 +12,13 @@ import numpy as np
 from plumbfit.engine.encoding import Encoder
 from plumbfit.engine.extremes import Extremes, Suspect, extremes_of, merge_extremes, suspects
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.influence import (
+    Candidate,
+    Decisive,
+    candidates_in,
+    decisive_rows,
+    merge_candidates,
+)
 from plumbfit.engine.revisiting import (
     ROLES_OF_A_FIT,
     Examiner,
@@ -40,6 +47,7 @@ _PRECISION = 1e-13  # of those columns
 class Findings(NamedTuple):
     outcomes: dict[str, Outcome]
     suspects: list[Suspect]
+    decisive: Decisive | None
 
 
 class _Sums(NamedTuple):
@@ -52,6 +60,7 @@ class _Sums(NamedTuple):
     unweighted: Moments
     powers: Array  # Σ r, r², r³ and r⁴
     extremes: Extremes
+    candidates: list[Candidate]
     totals: Totals
 
 
@@ -110,6 +119,7 @@ def _sums(
         Moments.of(unweighted),
         np.array([power.sum() for power in powers]),
         extremes_of(rows.encoded.values),
+        candidates_in(rows, batch),
         rows.totals(),
     )
 
@@ -129,6 +139,7 @@ def _merged(parts: list[_Sums]) -> _Sums:
         merge([part.unweighted for part in parts]),
         np.sum([part.powers for part in parts], axis=0),
         merge_extremes([part.extremes for part in parts]),
+        merge_candidates([part.candidates for part in parts]),
         merge_totals(part.totals for part in parts),
     )
 
@@ -203,7 +214,8 @@ def findings_in(fit: Fit, source: Source, encoder: Encoder) -> Findings:
         outcomes = _outcomes(fit, sums, disorder)
     if projection := fit.reduction and fit.reduction.projection:
         outcomes |= {"wu_hausman": projection.wu_hausman(), "sargan": projection.sargan()}
-    return Findings(outcomes, list(suspects(sums.extremes)))
+    decisive = decisive_rows(sums.candidates, examiner.df_resid, examiner.parameters)
+    return Findings(outcomes, list(suspects(sums.extremes)), decisive)
 
 
 def findings(fit: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> Findings:

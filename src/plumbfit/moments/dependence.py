@@ -56,5 +56,6 @@ def minimum_norm(scatter: Scatter, parameters: Extended) -> Array:
     q, r = np.linalg.qr(mixtures.T)
     coef = q @ np.linalg.solve(r.T, fitted)
     coef[kept] = fitted - mixtures[:, dependent] @ coef[dependent]
-    slopes = scatter.slopes(Extended.of(np.append(0.0, coef)))
-    return np.array(scatter.parameters(slopes).high)
+    change = Extended.of(coef) - parameters[1:]
+    intercept = parameters[0] - change @ scatter.units.data_terms(scatter.mean[:-1])
+    return np.append(intercept.high, coef)

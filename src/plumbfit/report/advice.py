@@ -1,9 +1,11 @@
 """The checks as a table, each with what to do about it."""
 
 import math
+from collections import defaultdict
 
 from plumbfit.engine.checking import Findings
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.influence import Decisive
 from plumbfit.inference.outcomes import Outcome
 from plumbfit.report.table import Table
 from plumbfit.sources.cells.numerals import number_label
@@ -65,11 +67,27 @@ def _advice(test: str, outcome: Outcome, fit: Fit) -> str:
     return advice + " The test assumes equal, independent noise." * bool(is_classical)
 
 
+def _of_decisive_rows(decisive: Decisive) -> str:
+    count = len(decisive.places)
+    tables = defaultdict(list)
+    for place in decisive.places:
+        row, _, table = place.partition(" of ")
+        tables[table].append(row)
+    places = "; ".join(f"{', '.join(rows)} of {table}" for table, rows in tables.items())
+    caution = " Neither resists a row that is far out in x, as here." * decisive.is_far_in_x
+    return (
+        f"{counted(count, 'row')} {'decides' if count == 1 else 'decide'} this fit: {places}. Look "
+        'for a mistake there, or use method="huber" or "median" (--method huber).' + caution
+    )
+
+
 def check_table(fit: Fit, findings: Findings) -> Table:
     rows = [
         (test, outcome.statistic, outcome.p, _advice(test, outcome, fit))
         for test, outcome in findings.outcomes.items()
     ]
+    if decisive := findings.decisive:
+        rows.append(("influence", decisive.distance, math.nan, _of_decisive_rows(decisive)))
     for column, value, count in findings.suspects:
         code = number_label(float(f"{value:.7g}") if value % 1 else value)
         advice = (

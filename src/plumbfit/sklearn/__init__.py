@@ -9,15 +9,18 @@ except ImportError:
 
 from plumbfit.sklearn.descent import GradientDescentRegressor, SGDRegressor
 from plumbfit.sklearn.direct import ElasticNet, Lasso, LinearRegression, Ridge, TotalLeastSquares
+from plumbfit.sklearn.resistant import HuberRegressor, QuantileRegressor
 from plumbfit.sklearn.validated import ElasticNetCV, LassoCV, RidgeCV
 
 __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "GradientDescentRegressor",
+    "HuberRegressor",
     "Lasso",
     "LassoCV",
     "LinearRegression",
+    "QuantileRegressor",
     "Ridge",
     "RidgeCV",
     "SGDRegressor",

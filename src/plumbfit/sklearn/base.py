@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from plumbfit.engine.fit import Fit
@@ -133,6 +134,11 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _learn(self, X: Any, y: Any, sample_weight: Any, partial: bool) -> Self:
         earlier: Bundles | None = getattr(self, "_bundles", None) if partial else None
         X, y = self._validated(X, y, reset=earlier is None)
+        return self._fit_validated(X, y, sample_weight, earlier, partial)
+
+    def _fit_validated(
+        self, X: Any, y: Array, sample_weight: Any, earlier: Bundles | None, partial: bool
+    ) -> Self:
         sample_weight = checked_weights(sample_weight, len(y))
         targets = y.size // len(y)
         rows = len(y)
@@ -178,3 +184,9 @@ class Estimator(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, accept_sparse=_FORMATS, reset=False)
         return safe_sparse_dot(X, self.coef_.T, dense_output=True) + self.intercept_
+
+
+class WholeRowsEstimator(Estimator):
+    """It needs all the rows at once, so scikit-learn must not find a `partial_fit`."""
+
+    partial_fit = available_if(lambda _: False)(Estimator.partial_fit)

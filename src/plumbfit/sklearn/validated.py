@@ -10,13 +10,12 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
-from sklearn.utils.metaestimators import available_if
 
 from plumbfit.checks import checked_count, checked_number
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
 from plumbfit.native.compiled import Array
-from plumbfit.sklearn.base import Estimator, Task, checked_weights
+from plumbfit.sklearn.base import Task, WholeRowsEstimator, checked_weights
 from plumbfit.sklearn.direct import Ridge
 from plumbfit.sklearn.splits import Rows
 from plumbfit.solvers import penalties
@@ -35,18 +34,15 @@ def _checked_alphas(alphas: Any, may_be_zero: bool = True) -> Array:
     return np.array(values)
 
 
-class _Validated(Estimator):
+class _Validated(WholeRowsEstimator):
     cv: Any
-
-    # A choice of penalty needs all the rows, so scikit-learn must not find this.
-    partial_fit = available_if(lambda _: False)(Estimator.partial_fit)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the penalty, and then fit all the rows. `groups` are for the splitter."""
         own_X, own_y = self._validated(X, y, reset=True)
         weights = checked_weights(sample_weight, len(own_y))
         self._choose(Rows(own_X, own_y, weights, self.fit_intercept), groups)
-        return super().fit(X, y, sample_weight)
+        return self._fit_validated(own_X, own_y, weights, None, partial=False)
 
     def _choose(self, rows: Rows, groups: Any) -> None:
         raise NotImplementedError

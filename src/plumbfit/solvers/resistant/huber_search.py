@@ -62,13 +62,16 @@ class HuberSearch(Search):
     def ridge(self) -> Array | None:
         return None
 
+    def least_scale_for(self, targets: Array) -> float:
+        return 4 * FLOAT64_PRECISION * typical_size(targets)
+
     def start(self, sample: Sample) -> None:
         """From least squares."""
         assert self._scatter
         self.plane = self._scatter.units.working_parameters(self._scatter.optimum())
         counts, roots = self.counts_and_roots(sample.block)
         targets = self.coordinates.residuals(sample.block, Extended(0 * self.plane.parts))
-        self.least_scale = 4 * FLOAT64_PRECISION * typical_size(targets * roots)
+        self.least_scale = self.least_scale_for(targets * roots)
         sizes = np.abs(self.coordinates.residuals(sample.block, self.plane) * roots)
         median = key_reaching(sizes, counts.copy(), len(counts), counts.sum() / 2)
         self.scale = max(median / MEDIAN_OF_NORMAL, 2 * self.least_scale)
