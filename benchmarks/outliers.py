@@ -13,7 +13,7 @@ from benchmarks.data import shape
 from benchmarks.harness import Result, compare, correct_digits, heading, measure, show
 from plumbfit.sklearn import HuberRegressor as OurHuberRegressor
 
-# Through their matrix interfaces, without standard errors.
+# Through their matrix interfaces, without standard errors; and for few rows also with them.
 IN_R = """
 suppressMessages({library(MASS); library(quantreg)})
 arguments <- commandArgs(TRUE)
@@ -27,6 +27,10 @@ for (method in c("pfn", "fn", "br")[c(TRUE, n < 1e5, n < 1e5)]) for (tau in c(0.
     method <- method; tau <- tau
     function() suppressWarnings(rq.fit(X, y, tau, method = method))
   })
+if (n < 1e5) {
+  jobs[["errors.rlm"]] <- function() summary(rlm(X, y))
+  jobs[["errors.rq"]] <- function() summary(rq(y ~ 0 + X), se = "ker")
+}
 repeats <- ceiling(1e5 / n)
 for (name in names(jobs)) {
   timed <- function(...) system.time(for (i in 1:repeats) found <<- jobs[[name]]())[["elapsed"]]
@@ -59,7 +63,7 @@ def _beside_r(job, X, y, method, in_r, target):
 
 
 def outliers(rng):
-    heading("Huber and quantiles, with standard errors, which the peers do not give")
+    heading("Huber and quantiles, with standard errors, which a peer gives only where it says so")
     for rows, width in (10**6, 10), (1000, 5):
         X = rng.normal(size=(rows, width))
         y = X.sum(axis=1) + 3 + rng.standard_t(3, rows)
@@ -78,5 +82,8 @@ def outliers(rng):
             own = {f"rq, {k.removesuffix(quantile)}": v for k, v in in_r.items() if quantile in k}
             method = pf.Quantile(float(quantile))
             _beside_r(f"Quantile {quantile}", X, y, method, own, 5 if is_large else 1)
+        for job, method, peer in ("Huber", "huber", "rlm"), ("Median", "median", "rq"):
+            if own := in_r.get(f"errors.{peer}"):
+                _beside_r(job, X, y, method, {f"{peer}, with errors": own}, 1)
         deciles = pf.Quantile(np.arange(1, 10) / 10)
         compare(f"Nine quantiles, {shape(X)}", lambda: pf.fit(X, y, method=deciles).stderr)

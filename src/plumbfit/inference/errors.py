@@ -25,7 +25,7 @@ class Errors:
     notes: tuple[Note, ...] = ()
     lags: int | None = None  # and then `clusters` counts the periods
     unraised: Array | None = None  # `matrix` as it was, if it had negative eigenvalues
-    noise: float | None = None  # a residual's usual square, if outliers may swell their variance
+    noise: float | None = None  # stands in for the residuals' variance, if outliers may swell it
 
     def covariances(self, whitened: Array, residual_variance: float) -> Array:
         """UᵀCU."""
@@ -41,7 +41,7 @@ class Errors:
             return lengths * residual_variance
         variances: Array = np.maximum(np.einsum("ij,ij->j", whitened, self.matrix @ whitened), 0.0)
         if self.from_scores:
-            variances[variances < 1e-13 * (self.noise or residual_variance) * lengths] = np.nan
+            variances[variances < 1e-13 * residual_variance * lengths] = np.nan
         if self.unraised is not None:
             variances[np.einsum("ij,ij->j", whitened, self.unraised @ whitened) <= 0] = np.nan
         if self.blind is not None:

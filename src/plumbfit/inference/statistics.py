@@ -168,6 +168,8 @@ class Statistics:
     @property
     def residual_variance(self) -> float:
         """On a row of weight 1, in the scatter's working units."""
+        if self.errors and self.errors.noise:
+            return self.errors.noise
         return self._squares / (self.df_resid or math.nan)
 
     @property

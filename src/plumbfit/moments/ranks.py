@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from plumbfit.native.compiled import Array
 
 MOST_KEYS = 2**21
 _BITS_DROPPED_AT_ONCE = 8
+_QUICKER_THAN_A_SORT = 4  # ranks, found one by one
 _SIGN = np.int64(2**63 - 1)
 
 
@@ -32,6 +34,19 @@ class Census(NamedTuple):
     counts: list[Array | None]  # None where each counts once
     shift: int = 0
     most_shift: int = 56  # so that each pass sees more bits than the one before
+
+    @property
+    def size(self) -> int:
+        pairs = zip(self.keys, self.counts, strict=True)
+        return sum(len(keys) if counts is None else int(counts.sum()) for keys, counts in pairs)
+
+    def values_at(self, ranks: Array) -> Array:
+        if ranks.size > _QUICKER_THAN_A_SORT or any(own is not None for own in self.counts):
+            return values_at(*self.tallied(), self.shift, ranks)
+        keys = np.concatenate(self.keys)
+        for done, rank in pairwise([-1, *np.unique(ranks).tolist()]):
+            keys[done + 1 :].partition(rank - done - 1)
+        return _reordered(keys[ranks] << self.shift).view(np.float64)
 
     def tallied(self) -> tuple[Array, Array]:
         """(the keys in order, how many values are at or before each)."""
@@ -94,16 +109,16 @@ class QuantileSearch:
         return Census([keys[inside]], [None if counts is None else counts[inside]], 0, most_shift)
 
     def narrow(self, census: Census) -> Array | None:
-        keys, reached = census.tallied()
         if self._bins is None:
-            places = (reached[-1] - 1) * self.shares
+            places = (census.size - 1) * self.shares
             self._fractions = places - np.floor(places)
             self._ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
         if not census.shift:
-            below, above = values_at(keys, reached, 0, self._ranks)
+            below, above = census.values_at(self._ranks)
             between = (1 - self._fractions) * below + self._fractions * above
             quantiles: Array = np.where(below == above, below, between)
             return quantiles
+        keys, reached = census.tallied()
         found = np.searchsorted(reached, self._ranks, side="right")
         self._bins = np.unique(keys[found])
         self._shift = census.shift

@@ -48,52 +48,24 @@ def combine_columns(
 
 @kernel
 def _combine(
-    addresses: Array,
-    first: int,
-    last: int,
-    shifts: Array,
-    factors: Array,
-    levels: Array,
-    memory: Array,
-    out: Array,
+    addresses: Array, shifts: Array, factors: Array, level: float, memory: Array, out: Array
 ) -> bool:
-    """`addresses` are those of the row `first`."""
     panel = aligned(memory)
     width = len(shifts)
     sums = panel + (width + LANES) * COLUMN
     ahead = np.zeros(width, np.int64)
     finite = True
     step = rows_in_cache(width)
-    for start in range(0, last - first, step):
-        count = min(step, last - first - start)
+    for start in range(0, len(out), step):
+        count = min(step, len(out) - start)
         gather(addresses, start, count, panel)
         upcoming(addresses, start + step, step, ahead)
-        for k in range(len(out)):
-            combine_columns(panel, 8 * count, shifts, factors[k], levels[k], sums, ahead)
-            values = out[k, first + start :]
-            for r in range(count):
-                values[r] = v.read(sums + 8 * r)
-                finite &= math.isfinite(values[r])
+        combine_columns(panel, 8 * count, shifts, factors, level, sums, ahead)
+        values = out[start : start + count]
+        for r in range(count):
+            values[r] = v.read(sums + 8 * r)
+            finite &= math.isfinite(values[r])
     return finite
-
-
-def combine_each(block: Block, shifts: Array, factors: Array, levels: Array, out: Array) -> bool:
-    """As `combine`, with a row of `factors`, a level and a row of `out` for each combination."""
-    width = len(shifts)
-    slabs = block.slabs(8 * width + 16)
-    faults = []
-
-    def fill(number: int) -> None:
-        rows, addresses = slabs[number]
-        memory = new_panel(width + 1)
-        if not _combine(addresses, rows.start, rows.stop, shifts, factors, levels, memory, out):
-            faults.append(number)
-
-    share_out(fill, len(slabs))
-    if block.sparse.width:
-        out += (block.sparse.matrix() @ factors[:, width:].T).T
-        return bool(np.isfinite(out).all())
-    return not faults
 
 
 def combine(block: Block, shifts: Array, factors: Array, level: float, out: Array) -> bool:
@@ -101,42 +73,20 @@ def combine(block: Block, shifts: Array, factors: Array, level: float, out: Arra
 
     `shifts` covers the dense columns, and `factors` all of them.
     """
-    return combine_each(block, shifts, factors[None], np.array([level]), out[None])
-
-
-@kernel
-def _column_sums(
-    addresses: Array, shifts: Array, factors: Array, memory: Array, out: Array
-) -> None:
-    panel = aligned(memory)
     width = len(shifts)
-    own = panel + (width + LANES) * COLUMN
-    step = rows_in_cache(width)
-    for start in range(0, factors.shape[1], step):
-        count = min(step, factors.shape[1] - start)
-        gather(addresses, start, count, panel)
-        for k in range(len(factors)):
-            row = factors[k, start:]
-            for r in range(count):
-                v.write(own + 8 * r, row[r])
-            v.store(own + 8 * count, v.splat(0.0))
-            for j in range(width):
-                shift, total = v.splat(shifts[j]), v.splat(0.0)
-                for at in range(0, 8 * count, STEP):
-                    moved = v.minus(v.load(panel + j * COLUMN + at), shift)
-                    total = v.times_plus(moved, v.load(own + at), total)
-                out[k, j + 1] += v.total(total)
+    slabs = block.slabs(8 * width + 16)
+    faults = []
 
+    def fill(number: int) -> None:
+        rows, addresses = slabs[number]
+        if not _combine(addresses, shifts, factors, level, new_panel(width + 1), out[rows]):
+            faults.append(number)
 
-def column_sums(block: Block, shifts: Array, factors: Array) -> Array:
-    """For each row of `factors`: their sum, and then Σ factor·(column - shift) for each column."""
-    width = len(shifts)
-    out = np.zeros((len(factors), len(block.labels) + 1))
-    out[:, 0] = factors.sum(axis=1)
-    _column_sums(block.addresses(), shifts, factors, new_panel(width + 1), out)
+    share_out(fill, len(slabs))
     if block.sparse.width:
-        out[:, width + 1 :] = factors @ block.sparse.matrix()
-    return out
+        out += block.sparse.matrix() @ factors[width:]
+        return bool(np.isfinite(out).all())
+    return not faults
 
 
 @kernel

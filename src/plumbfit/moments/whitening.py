@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from plumbfit.moments.block import Block, Label
-from plumbfit.moments.rowwise import column_sums, combine_each
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.state import Moments
 from plumbfit.native.compiled import Array
@@ -29,33 +28,21 @@ class Whitening:
         whitener = scatter.factor.whitener()
         self._centre = scatter.mean.high / scales
         # One column for each term, the target and unused columns, and one row for each of u.
-        self._matrix = np.pad(whitener * scales[:-1], [(self._intercept, 0), (0, 2)])
+        self._matrix = np.zeros((self._intercept + len(whitener), len(scales) + 1))
+        self._matrix[self._intercept :, :-2] = whitener * scales[:-1]
         self._offset = np.append(
             [scatter.weight**-0.5] * self._intercept, -whitener @ scatter.mean.parts[1, :-1]
         )
 
-    def _placed(self, block: Block) -> tuple[Array, Array, Array]:
+    def placed(self, block: Block) -> tuple[Array, Array, Array]:
         """(shifts, matrix, offset), such that u = matrix·(columns - shifts) + offset."""
         positions = block.positions(self._index)
         shifts, left = block.share_origin(self._centre, positions)
         return shifts, self._matrix[:, positions], self._offset - self._matrix[:, :-1] @ left
 
-    def along(self, block: Block, directions: Array) -> Array:
-        """direction·u, for each of a few directions and each row."""
-        shifts, matrix, offset = self._placed(block)
-        out = np.empty((len(directions), block.rows))
-        combine_each(block, shifts, directions @ matrix, directions @ offset, out)
-        return out
-
-    def summed(self, block: Block, factors: Array) -> Array:
-        """Σ factor·u, for one row of factors or for each of several."""
-        shifts, matrix, offset = self._placed(block)
-        sums = column_sums(block, shifts, np.atleast_2d(factors)) @ np.vstack([offset, matrix.T])
-        return sums if factors.ndim > 1 else np.asarray(sums[0])
-
     def chunks(self, block: Block) -> Iterator[tuple[slice, Array]]:
         """A few rows at a time: (which, their u by column)."""
-        shifts, matrix, offset = self._placed(block)
+        shifts, matrix, offset = self.placed(block)
         offset = offset[:, None]
         dense_part, sparse_part = matrix[:, : len(shifts)], matrix[:, len(shifts) :]
         sparse = block.sparse.matrix() if block.sparse.width else None
@@ -87,9 +74,8 @@ def whitened_products(scatter: Scatter, reweighted: Moments) -> Array:
         spread = (triangle @ inner @ triangle.T).high / np.outer(lengths, lengths)
     gap = (triangle @ (other.mean[:-1].ldexp(exponents) - scatter.mean[:-1])).high / lengths
     mean = np.append([scatter.weight**-0.5] * scatter.intercept, gap)
-    products: Array = np.pad(spread, (int(scatter.intercept), 0)) + other.weight * np.outer(
-        mean, mean
-    )
+    products: Array = other.weight * np.outer(mean, mean)
+    products[int(scatter.intercept) :, int(scatter.intercept) :] += spread
     return np.ldexp(products, other.units.weight_exponent, out=products)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,30 +27,36 @@ from plumbfit.words import counted
 
 _NORMAL = NormalDist()
 _FEW_BEYOND = 5  # rows for each parameter
+_WIDEST = 9  # bandwidths, beyond which a row adds less than rounding does
 _MANY_TIED = 0.05
 
 
 class _Spread(NamedTuple):
     census: ranks.Census
-    sums: Array  # of the residuals, of their squares, of those that are zero, and of the weights
+    sums: Array  # of the residuals, of their squares, and of those that are zero
 
 
-def _weighted_residuals(search: QuantileSearch, block: Block) -> tuple[Array, Array]:
-    """With the weight of one copy of each row."""
-    weights = search.coordinates.weights(block) / block.extras.get("frequencies", 1.0)
-    return search.residuals(block) * weights, weights
+def _weighted_residuals(search: QuantileSearch, block: Block) -> tuple[Array, Any]:
+    """With the weight of one copy of each row, or of all."""
+    weights = search.coordinates.units.working_weights(1.0)
+    if block.weights is not None:
+        weights = weights * block.weights / block.extras.get("frequencies", 1.0)
+    residuals = search.residuals(block)
+    residuals *= weights
+    return residuals, weights
 
 
 def _spreads(
     open_ones: Sequence[tuple[QuantileSearch, ranks.QuantileSearch]], block: Block
 ) -> list[_Spread]:
     spreads = []
-    counts = copies(block)
+    counts = block.extras.get("frequencies")
     for search, quartiles in open_ones:
-        residuals, weights = _weighted_residuals(search, block)
-        powers = residuals, residuals * residuals, residuals == 0, weights
-        sums = np.array([np.einsum("i,i", own, counts) for own in powers])
-        spreads.append(_Spread(quartiles.census(residuals, block.extras.get("frequencies")), sums))
+        residuals, _ = _weighted_residuals(search, block)
+        counted = residuals if counts is None else residuals * counts
+        tied = np.count_nonzero(residuals == 0) if counts is None else counts[residuals == 0].sum()
+        sums = np.array([counted.sum(), np.einsum("i,i", counted, residuals), tied])
+        spreads.append(_Spread(quartiles.census(residuals, counts), sums))
     return spreads
 
 
@@ -86,10 +92,12 @@ def _kernels(searches: Sequence[QuantileSearch], rows: Rows) -> dict[QuantileSea
         for (search, quartiles), (census, sums) in zip(open_ones, spreads, strict=True):
             if (found := quartiles.narrow(census)) is not None:
                 count = search.coordinates.rows
-                total, squares, tied, weight = sums
+                total, squares, tied = sums
                 variance = max(squares - total * total / count, 0.0) / max(count - 1, 1)
                 spread = min(math.sqrt(variance), (found[1] - found[0]) / 1.34)
-                rounding = 2 * FLOAT64_PRECISION * search.typical * weight / count
+                rounding = (
+                    2 * FLOAT64_PRECISION * search.typical * search.coordinates.weight / count
+                )
                 kernels[search] = _Kernel(spread if spread > rounding else 0.0, tied)
         open_ones = [own for own in open_ones if own[0] not in kernels]
     return kernels
@@ -102,13 +110,13 @@ def _products(
     each = []
     for search, bandwidth in bandwidths.items():
         residuals, weights = _weighted_residuals(search, block)
-        squares = weights * weights * block.extras.get("frequencies", 1.0)
-        residuals /= bandwidth
-        np.clip(residuals, -12.0, 12.0, out=residuals)  # further out, it adds nothing either
-        residuals *= residuals
-        residuals *= -0.5
-        each.append(np.exp(residuals, out=residuals) * squares)
-    return [Moments.of(replace(block, weights=own)) for own in each + [squares] * is_weighted]
+        squares = weights * weights * copies(block)
+        near = np.flatnonzero(np.abs(residuals) < _WIDEST * bandwidth)
+        densities = np.exp(-0.5 * (residuals[near] / bandwidth) ** 2)
+        each.append(
+            replace(replace(block, extras={}).take(near), weights=densities * squares[near])
+        )
+    return list(map(Moments.of, each + [replace(block, weights=squares)] * is_weighted))
 
 
 def _merged_products(parts: list[list[Moments]]) -> list[Moments]:

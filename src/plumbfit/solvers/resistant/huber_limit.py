@@ -6,17 +6,13 @@ import numpy as np
 
 from plumbfit.moments.block import Block
 from plumbfit.moments.passes import Rows, add_up
-from plumbfit.native.compiled import Array
-from plumbfit.solvers.resistant.coordinates import copies
 from plumbfit.solvers.resistant.huber_search import HuberSearch
 from plumbfit.solvers.resistant.quantile_search import QuantileSearch
 from plumbfit.solvers.resistant.search import find_planes
 
 
 class _LeastAbsolute(QuantileSearch):
-    def loss_weights(self, block: Block, weights: Array) -> Array:
-        roots: Array = np.sqrt(weights * copies(block))
-        return roots
+    takes_roots = True
 
 
 def _outside(search: HuberSearch, block: Block) -> float:

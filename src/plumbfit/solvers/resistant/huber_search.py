@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from plumbfit.moments.block import Block
-from plumbfit.moments.passes import add_up
 from plumbfit.moments.precision import FLOAT64_PRECISION
 from plumbfit.moments.scatter import Scatter
-from plumbfit.moments.state import Moments, merge
 from plumbfit.moments.whitening import whitened_products
 from plumbfit.native.compiled import Array
-from plumbfit.native.extended import Extended
-from plumbfit.solvers.resistant.coordinates import Coordinates, copies
+from plumbfit.solvers.resistant.coordinates import Coordinates, Lottery, copies
 from plumbfit.solvers.resistant.huber_equations import UNCOUNTED, Equations, Sums
-from plumbfit.solvers.resistant.sampling import CHANCE, Lottery, piled, reach
+from plumbfit.solvers.resistant.huber_pass import Kinks, Totals, gaps, merge_totals, surveyed
+from plumbfit.solvers.resistant.sampling import reach
 from plumbfit.solvers.resistant.search import Sample, Search, Survey, typical_size
 from plumbfit.solvers.resistant.selection import key_reaching
 
@@ -27,12 +24,7 @@ _MOST_SCALES = 200
 _SETTLED = 1e-14
 _DEEPEST_FALL = 1e-7  # of the scale in one step, beyond which the residuals are found anew
 _DEEPEST_FALL_IN_A_PASS = 1e-4
-_SMALL_MOVE = 1e-6  # scales, within which no row crosses but those that are sure to be drawn
-
-
-class _Totals(NamedTuple):
-    inside: Moments
-    sums: Array  # see `survey`
+_LONGEST = 4  # times its rough length: a generous bound on a row's share in a step
 
 
 class _Solved(NamedTuple):
@@ -45,6 +37,8 @@ class HuberSearch(Search):
     """The scale follows the median absolute residual."""
 
     gives_up_without_scale = True
+    weights_count = False  # as frequencies do
+    merge_sums = staticmethod(merge_totals)
 
     def __init__(self, coordinates: Coordinates, scatter: Scatter, c: float) -> None:
         super().__init__(coordinates)
@@ -56,8 +50,9 @@ class HuberSearch(Search):
 
     def counts_and_roots(self, block: Block) -> tuple[Array, Array]:
         """How many rows each stands for, and what gives their residuals one variance."""
-        counts = copies(block)
-        return counts, np.sqrt(self.coordinates.weights(block) / counts)
+        weights = self.coordinates.weights(block)
+        counts = weights if self.weights_count else copies(block)
+        return counts, np.sqrt(weights / counts)
 
     def ridge(self) -> Array | None:
         return None
@@ -70,7 +65,7 @@ class HuberSearch(Search):
         assert self._scatter
         self.plane = self._scatter.units.working_parameters(self._scatter.optimum())
         counts, roots = self.counts_and_roots(sample.block)
-        targets = self.coordinates.residuals(sample.block, Extended(0 * self.plane.parts))
+        targets = self.coordinates.residuals(sample.block, self.coordinates.zero())
         self.least_scale = self.least_scale_for(targets * roots)
         sizes = np.abs(self.coordinates.residuals(sample.block, self.plane) * roots)
         median = key_reaching(sizes, counts.copy(), len(counts), counts.sum() / 2)
@@ -79,48 +74,24 @@ class HuberSearch(Search):
     def start_again(self) -> None:
         self.gives_up_without_scale = self.has_given_up = self.is_done = False
 
-    def _nearness(self, sizes: Array, lengths: Array) -> Array:
-        """To the threshold, or to the median."""
-        kinks = self.c * self.scale, MEDIAN_OF_NORMAL * self.scale
-        gaps = np.abs(sizes - sum(kinks) / 2)
-        gaps -= abs(kinks[0] - kinks[1]) / 2
-        np.abs(gaps, out=gaps)
-        gaps += _SETTLED * self.scale
-        np.divide(lengths + self.coordinates.rows**-0.5, gaps, out=gaps)
-        return np.asarray(gaps)
+    @property
+    def _kinks(self) -> Kinks:
+        length = 2 * math.sqrt(self.coordinates.size / self.coordinates.rows)
+        return Kinks(self.c * self.scale, MEDIAN_OF_NORMAL * self.scale, length)
 
     def aim(self, sample: Sample, lengths: Array, size: int) -> None:
         _, roots = self.counts_and_roots(sample.block)
         sizes = np.abs(self.coordinates.residuals(sample.block, self.plane)) * roots
-        nearness = self._nearness(sizes, lengths * roots)
-        self._reach = reach(nearness, sample.block.extras[CHANCE], size, self.coordinates.size)
+        nearness = (lengths * roots + self._kinks.scale_length) / gaps(sizes, self._kinks)
+        self._reach = reach(nearness, sample.chances, size, self.coordinates.size)
 
     def survey(self, block: Block, lottery: Lottery) -> Survey:
-        counts, roots = self.counts_and_roots(block)
-        residuals = self.coordinates.residuals(block, self.plane) * roots
-        sizes = np.abs(residuals)
-        rows, chances = lottery.draw(self._nearness(sizes, lottery.lengths * roots) * self._reach)
-        is_inside = sizes <= self.c * self.scale
-        inside = counts * is_inside
-        outside = counts - inside
-        forces = np.empty((2, block.rows))
-        np.multiply(inside, residuals, out=forces[0])
-        np.copysign(outside, residuals, out=forces[1])
-        squares = np.einsum("i,i", forces[0], residuals)
-        below = np.einsum("i,i", counts, sizes <= MEDIAN_OF_NORMAL * self.scale)
-        forces *= roots
-        pulls = self.coordinates.whitening.summed(block, forces)
-        sums = np.concatenate([pulls[0], [squares], pulls[1], [outside.sum(), below]])
-        moments = Moments.of(replace(block, weights=lottery.weights * is_inside))
-        return Survey(piled(block, rows, chances), _Totals(moments, sums))
-
-    @staticmethod
-    def merge_sums(parts: list[_Totals]) -> _Totals:
-        return _Totals(
-            merge([part.inside for part in parts]), add_up([part.sums for part in parts])
+        reader = self.coordinates.reader(block, self.plane, lottery)
+        return surveyed(
+            self.coordinates, block, reader, self._kinks, self._reach, self.weights_count
         )
 
-    def _equations(self, sample: Sample, totals: _Totals | None) -> tuple[Equations, float]:
+    def _equations(self, sample: Sample, totals: Totals | None) -> tuple[Equations, float]:
         """With how many of the rows that it holds are below the median of all."""
         counts, roots = self.counts_and_roots(sample.block)
         residuals = self.coordinates.residuals(sample.block, self.plane)
@@ -131,12 +102,16 @@ class HuberSearch(Search):
         rank = counts.sum() / 2
         if totals:
             assert self._scatter
-            sums.inside[:-1, :-1] = whitened_products(self._scatter, totals.inside)
-            sums.inside[-1] = sums.inside[:, -1] = totals.sums[:size]
-            sums.outside[:] = totals.sums[size:-1]
+            squares, outside, below = totals.counts
+            beyond = whitened_products(
+                self._scatter, totals.outside
+            ) * self.coordinates.units.working_weights(1.0)
+            sums.inside[:-1, :-1] = np.eye(size - 1) - beyond
+            sums.inside[-1] = sums.inside[:, -1] = np.append(totals.pulls[0], squares)
+            sums.outside[:] = np.append(totals.pulls[1], outside)
             sizes = np.abs(rows[-1])
             sides = np.sign(rows[-1]) * (sizes > self.c * self.scale)
-            undrawn_below = totals.sums[-1] - counts[sizes <= MEDIAN_OF_NORMAL * self.scale].sum()
+            undrawn_below = below - counts[sizes <= MEDIAN_OF_NORMAL * self.scale].sum()
             rank = self.coordinates.rows / 2 - undrawn_below
         return Equations(rows, counts, sides, sums, self.c, self.ridge()), rank
 
@@ -177,9 +152,8 @@ class HuberSearch(Search):
     def has_scale(self) -> bool:
         return self.scale > self.least_scale
 
-    def step(self, sample: Sample, sums: _Totals | None = None) -> None:
+    def step(self, sample: Sample, sums: Totals | None = None) -> None:
         equations, rank = self._equations(sample, sums)
-        before = equations.sides.copy()
         fall = _DEEPEST_FALL if sums is None else _DEEPEST_FALL_IN_A_PASS
         solved = self._solved(equations, rank, max(self.least_scale, fall * self.scale))
         self.is_done = False
@@ -187,12 +161,15 @@ class HuberSearch(Search):
             self.scale *= 1e4 if sums is None else 4
             return
         step, scale, is_root = solved
-        move = math.sqrt(step @ step / equations.counts.sum()) + abs(scale - self.scale)
-        is_exact = sums is None or sample.are_sure[equations.sides != before].all()
-        allowed = scale if sums is None else _SMALL_MOVE * scale
+        length, change = math.sqrt(step @ step), abs(scale - self.scale)
+        if sums is None:  # after a longer move, rounding shows
+            is_exact = length / math.sqrt(equations.counts.sum()) + change <= scale
+        else:  # no row that might not have been drawn can have reached a kink
+            moves = max(self.c, MEDIAN_OF_NORMAL) * change, _LONGEST * length
+            is_exact = bool(sums.closest @ moves < 1) and change <= scale
         self.plane = self.coordinates.moved(self.plane, step)
         self.scale = scale
-        self.is_done = bool(is_root and is_exact and move <= allowed)
+        self.is_done = bool(is_root and is_exact)
         self.has_given_up = self.gives_up_without_scale and not self.has_scale
         self.inside_squares = equations.inside_squares
         self.outside = float(equations.sums.outside[-1])

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from plumbfit.moments.block import Block
 from plumbfit.moments.dependence import null_parameters
 from plumbfit.moments.passes import Needs
 from plumbfit.moments.scatter import Scatter
@@ -26,6 +25,7 @@ _LEAST_SCALE = 1e-8
 
 class _JointSearch(HuberSearch):
     gives_up_without_scale = False
+    weights_count = True
 
     def __init__(self, coordinates: Coordinates, scatter: Scatter, c: float, alpha: float) -> None:
         super().__init__(coordinates, scatter, c)
@@ -37,9 +37,6 @@ class _JointSearch(HuberSearch):
             directions = np.linalg.qr(np.transpose(idle))[0]
             shortest -= directions @ (directions.T @ shortest)
         self._penalised = shortest * math.sqrt(alpha / units.data_target(units.data_weights(1.0)))
-
-    def counts_and_roots(self, block: Block) -> tuple[Array, Array]:
-        return self.coordinates.weights(block), np.ones(block.rows)
 
     def least_scale_for(self, targets: Array) -> float:
         """Below this, the ridge would bend the loss too little to be seen."""

@@ -23,8 +23,9 @@ from plumbfit.moments.piles import Pile, merge_piles
 from plumbfit.moments.scatter import Scatter
 from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
-from plumbfit.solvers.resistant.coordinates import Coordinates
-from plumbfit.solvers.resistant.sampling import Lottery, Points, piled
+from plumbfit.solvers.resistant.coordinates import Coordinates, Lottery
+from plumbfit.solvers.resistant.reading import Draw, draw_plainly
+from plumbfit.solvers.resistant.sampling import Points, piled
 
 FEWEST_DRAWN, MOST_DRAWN = 3000, 2**16
 _DRAWN_PER_PARAMETER = 60
@@ -38,7 +39,8 @@ _SMALLEST_TARGETS = 1e-140  # beside the largest, or squares would underflow
 class Sample:
     def __init__(self, coordinates: Coordinates, points: Points) -> None:
         self.block = points.block
-        self.are_sure = points.are_sure
+        self.chances = points.chances
+        self.are_sure = self.chances == 1  # so each stands for itself alone
         self.whitened = coordinates.whitened(self.block)
         self.weights = coordinates.weights(self.block)
 
@@ -116,24 +118,27 @@ def _whole(block: Block) -> Pile[Points]:
 
 
 def _plain_draw(coordinates: Coordinates, size: int, block: Block) -> Pile[Points]:
-    return piled(block, *Lottery(coordinates, block, size, 0).draw())
+    draw = Draw.with_room(block.rows)
+    drawn = draw_plainly(coordinates.reader(block, coordinates.zero(), Lottery(size)), draw)
+    return piled(block, *draw.first(drawn))
 
 
 def _surveys(searches: Sequence[Search], size: int, turn: int, block: Block) -> list[Survey]:
-    lottery = Lottery(searches[0].coordinates, block, size, turn)
-    return [search.survey(block, lottery) for search in searches]
+    return [search.survey(block, Lottery(size, turn)) for search in searches]
 
 
 _merge_drawn = partial(merge_piles, patience=_PATIENCE)
 
 
-def _merged_surveys(
+def merged_surveys(merge_sums: Callable[[list[Any]], Any], parts: Sequence[Survey]) -> Survey:
+    drawn, sums = map(list, zip(*parts, strict=True))
+    return Survey(_merge_drawn(drawn), merge_sums(sums))
+
+
+def _merged_by_search(
     merge_sums: Callable[[list[Any]], Any], parts: list[list[Survey]]
 ) -> list[Survey]:
-    return [
-        Survey(_merge_drawn([own.drawn for own in alike]), merge_sums([own.sums for own in alike]))
-        for alike in zip(*parts, strict=True)
-    ]
+    return [merged_surveys(merge_sums, alike) for alike in zip(*parts, strict=True)]
 
 
 def unsettled(title: str) -> ConvergenceError:
@@ -162,7 +167,7 @@ def _refine(searches: Sequence[Search], sample: Sample, rows: Rows, size: int) -
         for search in searches:
             search.aim(sample, lengths, size << doublings)
         work = partial(_surveys, searches, size, turn)
-        surveys = rows.fold(work, partial(_merged_surveys, searches[0].merge_sums))
+        surveys = rows.fold(work, partial(_merged_by_search, searches[0].merge_sums))
         for search, (drawn, sums) in zip(searches, surveys, strict=True):
             search.step(Sample(coordinates, drawn.summed()), sums)
         searches = [search for search in searches if search.is_open]

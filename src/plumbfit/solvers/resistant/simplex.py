@@ -23,8 +23,10 @@ FREE = -1  # a place in the basis that no row has taken yet
 # the length of the last; and how many edges were level at the end.
 TRAVEL, GAIN, _LAST_STEP, LEVEL_EDGES = range(4)
 _DRIFT = 2.0**-42  # of a residual, for each unit of travel
+_ANY_STEP = 1e200
 _SMALLEST_PIVOT = 2.0**-34
 _PIVOTS_PER_PARAMETER = 300
+_ROWS_AT_ONCE = 1024
 
 
 class Simplex(NamedTuple):
@@ -90,51 +92,64 @@ def _steepest_edge(simplex: Simplex, noise: float) -> tuple[int, float, float]:
 
 
 @helper
+def _find_rates(rows: Array, edge: Array, way: float, rates: Array) -> None:
+    """How fast the plane rises at each row. A stretch of them at a time stays in the cache."""
+    for start in range(0, len(rates), _ROWS_AT_ONCE):
+        own = rates[start : start + _ROWS_AT_ONCE]
+        for row in range(len(own)):
+            own[row] = 0.0
+        for j in range(len(edge)):
+            share, column = way * edge[j], rows[j, start:]
+            for row in range(len(own)):
+                own[row] += share * column[row]
+
+
+@helper
 def _first_to_stop(
     simplex: Simplex, rates: Array, need: float, limit: float, floor: float, room: Array
-) -> tuple[int, float]:
-    """(the row at which the loss stops falling, or -1; how fast it then still falls).
-
-    It looks only at rows within `limit`. For 0 those are the tied ones, in the order of nudges.
-    """
+) -> int:
+    """The row at which the loss stops falling, or -1 if that is not within `limit`."""
     residuals, sides, lengths = simplex.residuals, simplex.sides, simplex.lengths
-    values = residuals if limit else simplex.nudges
     keys, masses, found = room[0], room[1], room[2]
     count = 0
-    total = 0.0
     for row in range(len(rates)):
         rate = rates[row] * sides[row]
-        if (abs(residuals[row]) <= limit * rate) & (rate > floor * lengths[row]):
-            keys[count] = values[row] / rates[row]
-            masses[count] = simplex.weights[row] * rate
-            found[count] = row
-            total += masses[count]
-            count += 1
-    if not count or total < need:
-        return -1, need - total
-    key = key_reaching(keys, masses, count, need)
-    for at in range(count):
-        row = int(found[at])
-        if values[row] / rates[row] == key:
-            break
-    return row, 0.0
+        found[np.uint64(count)] = row
+        count += (abs(residuals[row]) <= limit * rate) & (rate > floor * lengths[row])
+    # The tied rows come first, in the order of their nudges.
+    for takes_all in False, True:
+        values = residuals if takes_all else simplex.nudges
+        taken = 0
+        total = 0.0
+        for at in range(count):
+            row = int(found[at])
+            if takes_all or residuals[row] == 0.0:
+                keys[taken] = values[row] / rates[row]
+                masses[taken] = simplex.weights[row] * abs(rates[row])
+                total += masses[taken]
+                taken += 1
+        if taken and total >= need:
+            key = key_reaching(keys, masses, taken, need)
+            for at in range(count):
+                row = int(found[at])
+                if (takes_all or residuals[row] == 0.0) and values[row] / rates[row] == key:
+                    return row
+    return -1
 
 
 @helper
 def _entering(simplex: Simplex, rates: Array, need: float, length: float, room: Array) -> int:
     """Most steps are about as short as the last, so it looks nearby first."""
-    limit = 0.0
-    for further in 0.0, 2.0, 30.0, math.inf:
-        if further:
-            limit = min(further * simplex.totals[_LAST_STEP] / length, 1e200)
-        row, _ = _first_to_stop(simplex, rates, need, limit, _SMALLEST_PIVOT * length, room)
+    last = simplex.totals[_LAST_STEP] / length
+    for limit in 4 * last, 64 * last, _ANY_STEP:
+        row = _first_to_stop(simplex, rates, need, limit, _SMALLEST_PIVOT * length, room)
         if row >= 0:
             break
     return row
 
 
 @helper
-def _advance(simplex: Simplex, rates: Array, entering: int, step: float, nudge: float) -> None:
+def _advance(simplex: Simplex, rates: Array, step: float, nudge: float) -> None:
     residuals, nudges, lengths = simplex.residuals, simplex.nudges, simplex.lengths
     drift = _DRIFT * simplex.totals[TRAVEL]
     for row in range(len(rates)):
@@ -145,8 +160,10 @@ def _advance(simplex: Simplex, rates: Array, entering: int, step: float, nudge: 
         if row != FREE:
             residuals[row] = nudges[row] = 0.0
     sides = simplex.sides
+    for row in range(len(rates)):  # whose use is over
+        rates[row] = (residuals[row] if residuals[row] != 0.0 else nudges[row]) * sides[row]
     for row in range(len(rates)):
-        if (residuals[row] if residuals[row] else nudges[row]) * sides[row] < 0:
+        if rates[row] < 0:
             _put_on_side(simplex, row, -sides[row])
 
 
@@ -176,12 +193,7 @@ def _pivot(simplex: Simplex, noise: float, most: int, room: Array) -> int:
         length = math.sqrt(_dot(edge, edge))
         if simplex.basis[place] != FREE:
             _put_on_side(simplex, simplex.basis[place], -way)
-        for row in range(len(rates)):
-            rates[row] = 0.0
-        for j in range(len(edge)):
-            share, column = way * edge[j], simplex.rows[j]
-            for row in range(len(rates)):
-                rates[row] += share * column[row]
+        _find_rates(simplex.rows, edge, way, rates)
         entering = _entering(simplex, rates, fall - noise * length, length, room)
         if entering < 0:
             return UNBOUNDED
@@ -194,7 +206,7 @@ def _pivot(simplex: Simplex, noise: float, most: int, room: Array) -> int:
         totals[GAIN] += step * fall
         totals[_LAST_STEP] = step * length or totals[_LAST_STEP]
         _exchange(simplex, place, entering)
-        _advance(simplex, rates, entering, step, nudge)
+        _advance(simplex, rates, step, nudge)
     return UNFINISHED
 
 
@@ -225,7 +237,7 @@ def minimised(
         np.full(size, FREE),
         np.eye(size),
         np.zeros((2, size)),
-        np.array([0.0, 0.0, math.inf, 0.0]),
+        np.zeros(4),
     )
     room = np.empty((4, count))
     most = _PIVOTS_PER_PARAMETER * (size + 10)
