@@ -25,6 +25,8 @@ METHODS = {
     "ridge": {"penalty": pf.Ridge(30)},
     "lasso": {"penalty": pf.Lasso()},
     "positive": {"positive": True},
+    "huber": {"method": "huber"},
+    "quantile": {"method": pf.Quantile(0.7)},
 }
 WEIGHTS = {
     "none": {},
@@ -39,8 +41,10 @@ COVARIANCES = {
     "HC3": {"cov": "HC3"},
     "cluster": {"cluster": "g"},
 }
-WITHOUT_ROBUST_ERRORS = {"tls", "york", "ridge", "lasso", "positive"}
+WITHOUT_ROBUST_ERRORS = {"tls", "york", "ridge", "lasso", "positive", "quantile"}
 IN_ORDER = {"sgd", "textbook sgd"}
+WITHOUT_EFFECTS = {"york", "huber", "quantile"}
+REREADING = IN_ORDER | WITHOUT_EFFECTS
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +110,7 @@ def refusal(source, method, covariance):
         return "standard errors do not hold with"
     if source == "dask" and method in IN_ORDER:
         return "cannot run on Dask"
-    if source == "update" and (covariance != "classical" or method in {"york", *IN_ORDER}):
+    if source == "update" and (covariance != "classical" or method in REREADING):
         return "needs the earlier rows again"
     return None
 
@@ -172,7 +176,7 @@ def test_so_do_effects_instruments_lags_and_their_covariances(table, tmp_path, s
         assert found.first_stage == pytest.approx(expected.first_stage, rel=1e-9, nan_ok=True)
 
 
-@pytest.mark.parametrize("method", [m for m in METHODS if m != "york"])
+@pytest.mark.parametrize("method", [m for m in METHODS if m not in WITHOUT_EFFECTS])
 @pytest.mark.parametrize("source", ["iterator", "files", "dask", "update"])
 def test_so_does_each_method_with_effects(table, tmp_path, source, method):
     for weights, covariance in product(WEIGHTS.values(), ["classical", "cluster"]):
@@ -236,7 +240,7 @@ def test_so_do_groups_targets_and_windows(table, tmp_path, source, kind):
         reason = refusal(
             "list" if source == "dask" and kind != "targets" else source, method, covariance
         )
-        if "validate" in many and method in {"york", *IN_ORDER}:
+        if "validate" in many and method in REREADING:
             reason = "needs the rows here"
         if reason:
             with pytest.raises(pf.InputError, match=reason):

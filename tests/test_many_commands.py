@@ -126,3 +126,21 @@ def test_what_cannot_be_honoured_is_refused_and_nothing_is_written(
     assert (run.returncode, run.stdout) == (1, "")
     assert message in run.stderr
     assert set(tmp_path.iterdir()) == before
+
+
+def test_resistant_fits_are_made_diagnosed_drawn_and_predicted(houses, tmp_path):
+    huber = pf.fit(houses, FORMULA, method=pf.Huber(1.1), cov="HC1")
+    flags = "--method", "huber", "--c", "1.1", "--cov", "HC1", "--report", "r.html"
+    assert "down-weighted" in printed("fit", "h.csv", FORMULA, *flags, "--save", "m.json")
+    assert_same_model(pf.load("m.json"), huber, 12)
+    weights = pd.read_csv(io.StringIO(printed("diagnose", "m.json", "h.csv"))).weight
+    np.testing.assert_allclose(weights, huber.diagnose(houses)["weight"], rtol=1e-12)
+
+    quantiles = pf.fit(houses, FORMULA, method=pf.Quantile([0.1, 0.9]))
+    flags = "--quantile", "0.1,0.9", "--plot", "p.svg", "--save", "q.json"
+    printed("fit", "-", FORMULA, *flags, input=(tmp_path / "h.csv").read_text())
+    assert "The points and their quantiles" in (tmp_path / "p.svg").read_text()
+    predicted = pd.read_csv(io.StringIO(printed("predict", "q.json", "h.csv")))
+    assert list(predicted) == ["quantile_0.1", "quantile_0.9"]
+    np.testing.assert_allclose(predicted, quantiles.predict(houses), rtol=1e-12)
+    assert json.loads(printed("show", "q.json", "--key", "0.9", "--json"))["quantile"] == 0.9

@@ -31,6 +31,7 @@ PANEL_RECIPES = {  # of version 2 and later
     "effects": ("y ~ x | g:w + month(day)", {"weights": "w"}),
     "instruments": ("y ~ 1 | g | x ~ w + I(x > 7)", {"cluster": ["w", "x"]}),
     "lags": ("diff(y) ~ lag(x, 3)", {"time": "t", "cov": "HAC"}),
+    "huber": ("y ~ x + g", {"method": pf.Huber(1.0), "weights": "w"}),
 }
 
 
@@ -38,6 +39,7 @@ FAMILY_RECIPES = {  # likewise
     "groups": ("y ~ x + C(w)", {"by": "g"}),
     "targets": ("y + x ~ w + g", {"penalty": pf.Ridge(2.0)}),
     "robust-groups": ("y + w ~ x", {"by": "g", "cov": "HC1"}),
+    "quantiles": ("y ~ x + g", {"method": pf.Quantile([0.3, 0.8])}),
 }
 
 

@@ -191,3 +191,35 @@ def test_partial_fit_is_exact_for_several_targets():
 def test_ridge_is_not_chosen_by_the_r_squared_of_single_rows(rng):
     with pytest.raises(ValueError, match="one sample"):
         ours.RidgeCV(cv=20).fit(rng.normal(size=(20, 2)), rng.normal(size=20))
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-4, 0.02])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("wrap", [np.asarray, sp.csr_array])
+def test_the_resistant_estimators_minimise_scikit_learns_objectives(
+    rng, alpha, fit_intercept, wrap
+):
+    A = np.c_[20 * X[:, :4], 20 * X[:, 0]]
+    weights = rng.uniform(0, 3, len(Y))
+    options = {"alpha": alpha, "fit_intercept": fit_intercept}
+
+    def huber_loss(model):
+        sizes, scale = np.abs(Y - model.predict(A)), model.scale_
+        losses = np.where(model.outliers_, 2.7 * sizes - 1.35**2 * scale, sizes**2 / scale)
+        return weights @ (scale + losses) + alpha * model.coef_ @ model.coef_
+
+    def pinball_loss(model):
+        residuals = Y - model.predict(A)
+        losses = residuals * (0.8 - (residuals < 0))
+        return np.average(losses, weights=weights) + alpha * np.abs(model.coef_).sum()
+
+    cases = [
+        ("HuberRegressor", {"tol": 1e-12, "max_iter": 5000}, huber_loss),
+        ("QuantileRegressor", {"quantile": 0.8}, pinball_loss),
+    ]
+    for name, own, loss in cases:
+        model = getattr(ours, name)(**options, **own).fit(wrap(A), Y, weights)
+        peer = getattr(linear_model, name)(**options, **own).fit(A, Y, weights)
+        assert model.get_params() == peer.get_params()
+        assert loss(model) <= loss(peer) * (1 + 1e-13)
+        np.testing.assert_allclose(model.predict(A), peer.predict(A), atol=0.05)

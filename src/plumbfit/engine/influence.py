@@ -16,6 +16,7 @@ from plumbfit.sources.batch import Batch
 
 _MOST_ROWS = 20
 _ROWS_FOR_EACH = 10  # degrees of freedom, for each row that may be left out
+_FEW_ROWS = 40  # among which any row has a large share by chance
 _FAR_IN_X = 0.5  # leverage
 _ROUNDING = 1e-13  # of the share of the squares that is left
 
@@ -65,7 +66,7 @@ def merge_candidates(parts: Sequence[list[Candidate]]) -> list[Candidate]:
 
 
 def decisive_rows(candidates: list[Candidate], df: float, parameters: float) -> Decisive | None:
-    """Those up to the last whose Cook's distance is over 1."""
+    """Those up to the last whose Cook's distance is over 1, or more among few rows."""
     if not candidates:
         return None
     _, places, *columns = zip(*candidates, strict=True)
@@ -90,8 +91,8 @@ def decisive_rows(candidates: list[Candidate], df: float, parameters: float) -> 
         residuals = residuals + hat[at] * (residuals[at] / room[at])
         hat = hat + np.outer(hat[at], hat[at]) / room[at]
     distances = np.array(shifts) * (df - len(order)) / (max(squares, _ROUNDING) * parameters)
-    count = np.flatnonzero(distances > 1).max(initial=-1) + 1
+    count = np.flatnonzero(distances > 1 + _FEW_ROWS / df).max(initial=-1) + 1
     if not count:
         return None
     named = [places[at] for at in order[:count]]
-    return Decisive(named, float(distances[0]), max(leverages[:count]) > _FAR_IN_X)
+    return Decisive(named, float(distances[0]), bool(max(leverages[:count]) > _FAR_IN_X))

@@ -18,6 +18,7 @@ from plumbfit.native.compiled import Array
 MOST_KEYS = 2**21
 _BITS_DROPPED_AT_ONCE = 8
 _QUICKER_THAN_A_SORT = 4  # ranks, found one by one
+_FIRST_SHIFT = 48  # which leaves 16 bins from one power of two to the next
 _SIGN = np.int64(2**63 - 1)
 
 
@@ -79,13 +80,17 @@ def merge_censuses(parts: Sequence[Census]) -> Census:
     )
     if sum(map(len, keys)) <= MOST_KEYS:
         return merged
-    ordered, reached = merged.tallied()
+    return _coarsened(*merged.tallied(), shift, merged.most_shift, MOST_KEYS // 8)
+
+
+def _coarsened(keys: Array, reached: Array, shift: int, most_shift: int, most: int) -> Census:
+    """From a tallied one: with each key once, and with bits dropped until at `most` are left."""
     while True:
-        last = np.append(ordered[1:] != ordered[:-1], True)
-        ordered, reached = ordered[last], reached[last]
-        if len(ordered) <= MOST_KEYS // 8 or shift >= merged.most_shift:
-            return Census([ordered], [np.diff(reached, prepend=0)], shift, merged.most_shift)
-        ordered = ordered >> _BITS_DROPPED_AT_ONCE
+        last = np.append(keys[1:] != keys[:-1], True)[: len(keys)]
+        keys, reached = keys[last], reached[last]
+        if len(keys) <= most or shift >= most_shift:
+            return Census([keys], [np.diff(reached, prepend=0)], shift, most_shift)
+        keys = keys >> _BITS_DROPPED_AT_ONCE
         shift += _BITS_DROPPED_AT_ONCE
 
 
@@ -94,6 +99,7 @@ class QuantileSearch:
     """For R's type 7. Give `narrow` the merged `census` of all the values, until it gives them."""
 
     shares: Array
+    rows: int = 0  # if they are known to be many, each part is coarsened before it is merged
     _bins: Array | None = None  # that hold the wanted ranks
     _shift: int = 0
     _ranks: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # within those bins
@@ -101,8 +107,13 @@ class QuantileSearch:
 
     def census(self, values: Array, frequencies: Array | None) -> Census:
         whole = census_of(values, frequencies)
-        if self._bins is None:
+        if self._bins is None and self.rows <= MOST_KEYS:
             return whole
+        if self._bins is None:
+            keys, reached = whole.tallied()
+            return _coarsened(
+                keys >> _FIRST_SHIFT, reached, _FIRST_SHIFT, whole.most_shift, len(keys)
+            )
         [keys], [counts], *_ = whole
         inside = np.isin(keys >> self._shift, self._bins)
         most_shift = self._shift - _BITS_DROPPED_AT_ONCE

@@ -26,6 +26,7 @@ from plumbfit.solvers.resistant.quantile_search import QuantileSearch
 from plumbfit.words import counted
 
 _NORMAL = NormalDist()
+_QUARTILES = np.array([0.25, 0.75])
 _FEW_BEYOND = 5  # rows for each parameter
 _WIDEST = 9  # bandwidths, beyond which a row adds less than rounding does
 _MANY_TIED = 0.05
@@ -85,7 +86,7 @@ class _Kernel(NamedTuple):
 
 
 def _kernels(searches: Sequence[QuantileSearch], rows: Rows) -> dict[QuantileSearch, _Kernel]:
-    open_ones = [(search, ranks.QuantileSearch(np.array([0.25, 0.75]))) for search in searches]
+    open_ones = [(search, ranks.QuantileSearch(_QUARTILES, rows.length)) for search in searches]
     kernels = {}
     while open_ones:
         spreads = rows.fold(partial(_spreads, open_ones), _merged_spreads)
