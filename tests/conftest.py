@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+from servers import postgres_programs, postgres_server
 
 from plumbfit.sources.sheets import chunks, delimited, stretches
 
@@ -20,6 +21,15 @@ def reference():
     if not folder:
         pytest.skip("PLUMBFIT_REFERENCE_DATA does not name the folder of reference data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The address of a real server."""
+    if not postgres_programs():
+        pytest.skip("PostgreSQL is not installed")
+    with postgres_server() as address:
+        yield address
 
 
 @pytest.fixture

@@ -209,7 +209,7 @@ def test_a_closed_pipe_is_quiet_and_changes_nothing(folder, arguments):
 
 def test_a_terminal_gets_a_progress_bar(folder, houses):
     (folder / "long.csv").write_text(houses.to_csv() + houses.to_csv(header=False) * 600)
-    code = "from plumbfit.cli import common, main; common._PATIENCE = 0; main()"
+    code = "from plumbfit.cli import main, progress; progress._PATIENCE = 0; main()"
     assert "Reading" not in python("-c", code, "fit", "long.csv", FORMULA).stderr
     screen, terminal = pty.openpty()
     python(

@@ -2,14 +2,19 @@
 
 import os
 import threading
+from functools import partial
 from itertools import product
 
 import dask.dataframe as dd
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset
+import pyreadstat
 import pytest
+from servers import fill
 from truth import assert_same_model, errors, parameters
 
 import plumbfit as pf
@@ -72,10 +77,31 @@ def parts(table):
 
 
 def saved(table, path):
-    writers = {".csv": table.to_csv, ".parquet": table.to_parquet, ".xlsx": table.to_excel}
+    writers = {
+        ".parquet": partial(table.to_parquet, index=False),
+        ".xlsx": partial(table.to_excel, index=False),
+        ".feather": table.to_feather,
+        ".dta": partial(pyreadstat.write_dta, table),
+        ".sav": partial(pyreadstat.write_sav, table),
+        ".zst": lambda path: path.write_bytes(
+            pa.compress(table.to_csv(index=False).encode(), "zstd", asbytes=True)
+        ),
+    }
     if not path.exists():
-        writers[path.suffix](path, index=False)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        writers.get(path.suffix, partial(table.to_csv, index=False))(path)
     return path
+
+
+def partitioned(table, folder):
+    for number, part in enumerate(parts(table)):
+        saved(part, folder / f"part={number}" / "rows.parquet")
+    return folder
+
+
+def queried(table, database):
+    fill(database, "grid", pa.table(table))
+    return pf.Query(database, "SELECT * FROM grid")
 
 
 def pipe(table, folder):
@@ -100,8 +126,25 @@ SOURCES = {
         saved(t[60:], folder / "b.parquet"),
     ],
     "pipe": pipe,
+    "folder": partitioned,
+    "feather": lambda table, folder: saved(table, folder / "t.feather"),
+    "zip": lambda table, folder: saved(table, folder / "t.csv.zip"),
+    "zstandard": lambda table, folder: saved(table, folder / "t.csv.zst"),
+    "stata": lambda table, folder: saved(table, folder / "t.dta"),
+    "spss": lambda table, folder: saved(table, folder / "t.sav"),
+    "lazy frame": lambda table, _: pl.from_pandas(table).lazy(),
+    "dataset": lambda table, folder: pyarrow.dataset.dataset(partitioned(table, folder)),
+    "duckdb": lambda table, _: duckdb.from_df(table),
+    "sqlite": lambda table, folder: queried(table, folder / "t.db"),
+    "postgres": queried,
     "dask": lambda table, _: dd.from_pandas(table, npartitions=3),
 }
+
+
+@pytest.fixture
+def place(request, source, tmp_path):
+    """Where the source keeps its rows."""
+    return request.getfixturevalue("postgres") if source == "postgres" else tmp_path
 
 
 def refusal(source, method, covariance):
@@ -115,25 +158,25 @@ def refusal(source, method, covariance):
     return None
 
 
-def fit_from(source, table, folder, options, formula=FORMULA):
+def fit_from(source, table, place, options, formula=FORMULA):
     if source == "update":
         cut = 60 if formula == FORMULA and "time" not in options else 120
         return pf.fit(table[:cut], formula, **options).update(table[cut:])
-    return pf.fit(SOURCES[source](table, folder), formula, **options)
+    return pf.fit(SOURCES[source](table, place), formula, **options)
 
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("source", [*SOURCES, "update"])
-def test_each_cell_has_the_in_memory_answer_or_a_reason(table, tmp_path, source, method):
+def test_each_cell_has_the_in_memory_answer_or_a_reason(table, place, source, method):
     for weights in WEIGHTS.values():
         for covariance, robust in COVARIANCES.items():
             options = METHODS[method] | weights | robust
             if reason := refusal(source, method, covariance):
                 with pytest.raises(pf.InputError, match=reason):
-                    fit_from(source, table, tmp_path, options)
+                    fit_from(source, table, place, options)
                 continue
             found, expected = (
-                fit_from(source, table, tmp_path, options),
+                fit_from(source, table, place, options),
                 pf.fit(table, FORMULA, **options),
             )
             assert_same_model(found, expected, 11)
@@ -162,14 +205,14 @@ def panel_refusal(source, formula, options):
 
 @pytest.mark.parametrize("formula", [FORMULA, *FORMULAS])
 @pytest.mark.parametrize("source", [*SOURCES, "update"])
-def test_so_do_effects_instruments_lags_and_their_covariances(table, tmp_path, source, formula):
+def test_so_do_effects_instruments_lags_and_their_covariances(table, place, source, formula):
     for weights, robust in product(WEIGHTS.values(), (COVARIANCES | OVER_TIME).values()):
         options = weights | robust | ({"time": "t"} if "lag" in formula else {})
         if reason := panel_refusal(source, formula, options):
             with pytest.raises(pf.InputError, match=reason):
-                fit_from(source, table, tmp_path, options, formula)
+                fit_from(source, table, place, options, formula)
             continue
-        found = fit_from(source, table, tmp_path, options, formula)
+        found = fit_from(source, table, place, options, formula)
         expected = pf.fit(table, formula, **options)
         assert_same_model(found, expected, 10)
         assert found.n_singletons == expected.n_singletons
@@ -178,14 +221,14 @@ def test_so_do_effects_instruments_lags_and_their_covariances(table, tmp_path, s
 
 @pytest.mark.parametrize("method", [m for m in METHODS if m not in WITHOUT_EFFECTS])
 @pytest.mark.parametrize("source", ["iterator", "files", "dask", "update"])
-def test_so_does_each_method_with_effects(table, tmp_path, source, method):
+def test_so_does_each_method_with_effects(table, place, source, method):
     for weights, covariance in product(WEIGHTS.values(), ["classical", "cluster"]):
         options = METHODS[method] | weights | COVARIANCES[covariance]
         if reason := refusal(source, method, covariance):
             with pytest.raises(pf.InputError, match=reason):
-                fit_from(source, table, tmp_path, options, FORMULAS[1])
+                fit_from(source, table, place, options, FORMULAS[1])
             continue
-        found = fit_from(source, table, tmp_path, options, FORMULAS[1])
+        found = fit_from(source, table, place, options, FORMULAS[1])
         assert_same_model(found, pf.fit(table, FORMULAS[1], **options), 9)
 
 
@@ -228,7 +271,7 @@ MANY = {
 
 @pytest.mark.parametrize("kind", MANY)
 @pytest.mark.parametrize("source", [*SOURCES, "update"])
-def test_so_do_groups_targets_and_windows(table, tmp_path, source, kind):
+def test_so_do_groups_targets_and_windows(table, place, source, kind):
     formula, many = MANY[kind]
     if source == "update" and "window" in many:
         assert not hasattr(pf.fit(table, formula, **many), "update")
@@ -244,9 +287,9 @@ def test_so_do_groups_targets_and_windows(table, tmp_path, source, kind):
             reason = "needs the rows here"
         if reason:
             with pytest.raises(pf.InputError, match=reason):
-                fit_from(source, table, tmp_path, options, formula)
+                fit_from(source, table, place, options, formula)
             continue
-        found = fit_from(source, table, tmp_path, options, formula)
+        found = fit_from(source, table, place, options, formula)
         np.testing.assert_allclose(
             as_numbers(found), as_numbers(pf.fit(table, formula, **options)), 1e-9
         )

@@ -122,6 +122,7 @@ AS_SAVED = [
     *("co2_mm_mlo_2018.txt", "co2_mm_mlo.csv", "kc_house_data.csv", "usgs_peaks.rdb"),
     *("F-F_Research_Data_Factors.CSV", "GLB.Ts+dSST.txt", "heathrowdata.txt", "oxforddata.txt"),
     *("sdg_08_10.tsv", "ames_train.csv", "world_bank_wdi.csv"),
+    *("winequality-red.csv.zip", "auto2.dta", "electric.sav"),
 ]
 # Neither names all its columns, so each is refused until the user does.
 UNNAMED = {

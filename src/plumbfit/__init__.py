@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from plumbfit.solvers.resistant.huber import Huber
     from plumbfit.solvers.resistant.quantile import Quantile
     from plumbfit.solvers.total_least_squares import TotalLeastSquares
+    from plumbfit.sources.databases.query import Query
     from plumbfit.textbook import cost, gradient
 
 __version__ = "0.1.0"
@@ -45,6 +46,7 @@ __all__ = [
     "PlumbfitError",
     "PlumbfitWarning",
     "Quantile",
+    "Query",
     "Ridge",
     "Table",
     "TotalLeastSquares",
@@ -72,6 +74,7 @@ _HOMES = {
     "solvers.resistant.huber": ["Huber"],
     "solvers.resistant.quantile": ["Quantile"],
     "solvers.total_least_squares": ["TotalLeastSquares"],
+    "sources.databases.query": ["Query"],
     "textbook": ["cost", "gradient"],
 }
 

@@ -7,16 +7,19 @@ from plumbfit.engine.job import Job, new_job
 from plumbfit.engine.spec import KEYWORDS
 from plumbfit.keywords import taking
 from plumbfit.model.model import trained
+from plumbfit.sources.open_streams import closing_streams
 
 
 @taking(KEYWORDS)
+@closing_streams
 def fit(data: Any, y: Any = None, **keywords: Any) -> Any:
     """Fit y = Xw + b by least squares.
 
     `data` is an array X with an array `y`, or a table with a formula, a target's name or a series.
-    A table is a path, a glob or list of paths, a pandas, Polars, Arrow or Dask table, a dict of
-    columns, or an iterator of in-memory tables. `method` and `penalty` also take configured
-    objects, such as `SGD(seed=1)` and `Lasso(0.1)`. A formula can also come first.
+    A table is a file, a folder, a glob or list of those, a pandas, Polars, Arrow or Dask table, a
+    dict of columns, an iterator of in-memory tables, an Arrow stream or dataset, a lazy frame, a
+    DuckDB relation or a `Query`. `method` and `penalty` also take configured objects, such as
+    `SGD(seed=1)` and `Lasso(0.1)`. A formula can also come first.
 
     It gives a `Model`; `Models` with `by` or with several targets; and a `Table` with `window`.
 

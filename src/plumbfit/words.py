@@ -1,5 +1,6 @@
 """Helpers for putting users' names and values into messages."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -19,8 +20,14 @@ def printable(text: str) -> str:
     )
 
 
+def without_passwords(text: str) -> str:
+    """Of an address, however ill-formed, or of a list of settings."""
+    text = re.sub(r"(?s)(://[^:/]*:).*@", r"\1***@", text)
+    return re.sub(r"(?is)(password\s*=).*", r"\1***", text)
+
+
 def quoted(value: object) -> str:
-    text = printable(str(value))
+    text = printable(without_passwords(str(value)))
     return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
 
 

@@ -1,17 +1,17 @@
-"""What the commands share: flags, the progress bar, and guarding the files that they write."""
+"""What the commands share: flags, and guarding the files that they write."""
 
 from __future__ import annotations
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from plumbfit.cli.flags import comma_separated
+from plumbfit.cli.progress import progress_bar
 from plumbfit.errors import InputError, OutputError
 from plumbfit.words import quoted
 
@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from plumbfit.engine.fit import Fit
     from plumbfit.store.file import Saved
 
-ModelPath = Annotated[str, Argument(metavar="MODEL", help="A model file, from fit --save.")]
+ModelPath = Annotated[
+    str, Argument(metavar="MODEL", help="A model file, from fit --save; or - for standard input.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 Plot = Annotated[str | None, Option(metavar="FILE", help="Draw to a .png, .svg or .pdf file.")]
 Data = Annotated[
-    list[str], Argument(metavar="DATA...", help="Files, patterns or - for standard input.")
+    list[str], Argument(metavar="DATA...", help="Files, folders, patterns or - for standard input.")
 ]
 RowsOutput = Annotated[
     str | None,
@@ -36,7 +38,13 @@ Unseen = Annotated[
     str, Option(metavar="error|nan", help="What to do with a row that the model cannot predict.")
 ]
 
-_PATIENCE = 0.5  # seconds before a progress bar is worth showing
+QueryText = Annotated[
+    str | None,
+    Option(
+        metavar="SQL",
+        help="Read what this selects from DATA: an SQLite file or a postgresql:// address.",
+    ),
+]
 
 
 def text_option(metavar: str, text: str) -> Any:
@@ -44,9 +52,21 @@ def text_option(metavar: str, text: str) -> Any:
 
 
 def read_saved(path: str) -> Saved:
-    from plumbfit.store.file import read
+    from plumbfit.store.file import read, read_stream
 
-    return read(path)
+    return read_stream(sys.stdin.buffer, "standard input") if path == "-" else read(path)
+
+
+def rows_in(data: list[str], query: str | None) -> Any:
+    if query is None:
+        return data
+    from plumbfit.sources.databases.query import Query
+
+    if len(data) != 1:
+        raise InputError(
+            "--query goes with one database: an SQLite file or a postgresql:// address."
+        )
+    return Query(data[0], query)
 
 
 def read_model(path: str) -> Fit:
@@ -68,9 +88,19 @@ def refuse_flags(flags: Mapping[str, Any], reason: str) -> None:
 
 
 def save_model(fit: Saved, path: str, with_effects: bool = True) -> None:
-    from plumbfit.store.file import save
+    from plumbfit.store.file import dumps, save
 
-    save(fit, path, with_effects)
+    if path == "-":
+        sys.stdout.buffer.write(dumps(fit, with_effects))
+    else:
+        save(fit, path, with_effects)
+
+
+def beside_model(save: str | None, as_json: bool) -> AbstractContextManager[Any]:
+    """If the model goes to standard output, what is printed goes to standard error."""
+    if save == "-" and as_json:
+        raise InputError("--save - and --json both write to standard output. Keep one.")
+    return redirect_stdout(sys.stderr) if save == "-" else nullcontext()
 
 
 def check_table_output(path: str | None) -> None:
@@ -111,9 +141,12 @@ def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
     from plumbfit.output import check_writable
     from plumbfit.sources.files import find_files
 
-    taken = [0 if path == "-" else path for path in find_files(inputs)]
+    taken = [
+        0 if path == "-" else path
+        for path in find_files([own for own in inputs if "://" not in own])
+    ]
     seen = set()
-    for output in filter(None, outputs):
+    for output in (own for own in outputs if own and own != "-"):
         path = os.path.realpath(os.path.expanduser(output))
         if os.path.isfile(path) and any(
             os.path.samestat(os.stat(path), os.stat(other)) for other in taken
@@ -136,38 +169,3 @@ def write_file(path: str, contents: bytes) -> None:
 
     with replacing(path) as stream:
         stream.write(contents)
-
-
-@contextmanager
-def progress_bar(wanted: bool = True) -> Iterator[None]:
-    """Show how far a long read has got, if standard error is a terminal."""
-    from plumbfit.sources.files import progress
-
-    bar: Any = None
-    started = time.monotonic()
-
-    def report(name: str, fraction: float) -> None:
-        nonlocal bar
-        if bar is None and fraction < 1 and time.monotonic() > started + _PATIENCE:
-            from rich.console import Console
-            from rich.progress import Progress, TextColumn
-
-            columns = (
-                TextColumn("{task.description}", markup=False),
-                *Progress.get_default_columns()[1:],
-            )
-            bar = Progress(
-                *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-            )
-            bar.add_task("", total=1)
-            bar.start()
-        if bar is not None:
-            bar.update(bar.task_ids[0], completed=fraction, description=f"Reading {name}")
-
-    token = progress.set(report if wanted and sys.stderr.isatty() else None)
-    try:
-        yield
-    finally:
-        progress.reset(token)
-        if bar is not None:
-            bar.stop()

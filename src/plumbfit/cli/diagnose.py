@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from plumbfit.cli import common
 from plumbfit.cli.flags import given, with_flags
+from plumbfit.cli.progress import progress_bar
 from plumbfit.engine.spec import UPDATE_KEYWORDS
 from plumbfit.errors import InputError
 
@@ -26,6 +27,7 @@ def diagnose(
         common.text_option("N", "Only the N rows of greatest Cook's distance, numbered from 1."),
     ] = None,
     keep: common.Keep = None,
+    query: common.QueryText = None,
     **flags: Any,
 ) -> None:
     """Write each row's residuals, leverage and Cook's distance, as CSV."""
@@ -42,7 +44,9 @@ def diagnose(
             "--top goes by Cook's distance, which only plain least squares has, with one absorbed "
             "factor at most."
         )
-    results = Diagnosis(fit, data, None, given(flags, UPDATE_KEYWORDS)).stream(kept)
+    results = Diagnosis(
+        fit, common.rows_in(data, query), None, given(flags, UPDATE_KEYWORDS)
+    ).stream(kept)
     if top is None:
         write(
             result_table(batch, kept, dict(zip(names, own, strict=True))) for batch, own in results
@@ -84,13 +88,19 @@ def _most_influential(
 
 @with_flags(UPDATE_KEYWORDS)
 def check(
-    model: common.ModelPath, data: common.Data, as_json: common.AsJson = False, **flags: Any
+    model: common.ModelPath,
+    data: common.Data,
+    as_json: common.AsJson = False,
+    query: common.QueryText = None,
+    **flags: Any,
 ) -> None:
     """Test a saved model's assumptions on the rows that it was fitted on."""
     from plumbfit.model.model import Model
 
-    with common.progress_bar():
-        table = Model(common.read_model(model)).check(data, **given(flags, UPDATE_KEYWORDS))
+    with progress_bar():
+        table = Model(common.read_model(model)).check(
+            common.rows_in(data, query), **given(flags, UPDATE_KEYWORDS)
+        )
     print(json.dumps(table.to_dict(), indent=2) if as_json else table)
 
 
@@ -100,13 +110,14 @@ def score(
     data: common.Data,
     as_json: common.AsJson = False,
     unseen: common.Unseen = "error",
+    query: common.QueryText = None,
     **flags: Any,
 ) -> None:
     """Print a saved model's error on other rows."""
     from plumbfit.model.model import Model
 
-    with common.progress_bar():
+    with progress_bar():
         result = Model(common.read_model(model)).score(
-            data, unseen=unseen, **given(flags, UPDATE_KEYWORDS)
+            common.rows_in(data, query), unseen=unseen, **given(flags, UPDATE_KEYWORDS)
         )
     print(json.dumps(result.to_dict(), indent=2) if as_json else result)

@@ -14,6 +14,7 @@ from plumbfit.cli import common, guards, questions
 from plumbfit.cli.common import text_option
 from plumbfit.cli.extras import Extras
 from plumbfit.cli.flags import METHOD_SETTINGS, PENALTY_SETTINGS, flag_of, given, with_flags
+from plumbfit.cli.progress import progress_bar
 from plumbfit.engine.spec import KEYWORDS, UPDATE_KEYWORDS
 from plumbfit.errors import InputError, MissingExtraError
 from plumbfit.moments.passes import CLUSTERS, GROUPS
@@ -27,18 +28,21 @@ _OF_MODELS = "needs a model, and --window gives a table. Write that with --outpu
 _FLAGS = KEYWORDS | METHOD_SETTINGS | PENALTY_SETTINGS
 _ARGUMENTS = Argument(
     metavar="DATA... TARGET_OR_FORMULA",
-    help="Files, patterns or - for standard input; then a column, or a formula like 'y ~ a + b'.",
+    help="Files, folders, patterns or - for standard input; then a column, or 'y ~ a + b'.",
 )
 
 
 @with_flags(_FLAGS)
 def fit(
     arguments: Annotated[list[str], _ARGUMENTS],
+    query: common.QueryText = None,
     as_json: common.AsJson = False,
     save: Annotated[
         str | None,
         text_option(
-            "MODEL", "Write the model to this JSON file. It holds any absorbed levels' sums."
+            "MODEL",
+            "Write the model to this JSON file, or - for standard output. It holds any "
+            "absorbed levels' sums.",
         ),
     ] = None,
     plot: common.Plot = None,
@@ -78,8 +82,14 @@ def fit(
         raise InputError(
             f"--update keeps the saved model's options, so leave out {flag_of(min(changed))}."
         )
+    if update == "-" and not save:
+        raise InputError("A model from standard input has no file to update, so give --save too.")
+    common.refuse_flags({"--scheduler": scheduler and query}, "reads files, so leave out --query.")
+    printing = common.beside_model(save, as_json)
     destination = save or update
-    in_place = bool(update and destination and _is_same_file(update, destination))
+    in_place = bool(
+        update and destination and destination != "-" and _is_same_file(update, destination)
+    )
     if no_effects and (not save or in_place):
         raise InputError("--no-effects goes with --save, to a file that --update does not name.")
     with ExitStack() as stack:
@@ -97,7 +107,7 @@ def fit(
         common.check_table_output(effects)
         if scheduler:  # a worker can tell less of whether a file has changed
             checks.append(guards.watch(paths))
-        data = OnCluster(paths) if scheduler else paths
+        data = OnCluster(paths) if scheduler else common.rows_in(paths, query)
         of_one_model = {
             "--report": report, "--animate": animate, "--check": check, "--partial": partial,
             "--test": test, "--anova": anova or anova_kind, "--effects": effects,
@@ -106,7 +116,7 @@ def fit(
         answers: questions.Answers | questions.ManyAnswers
         # A bar would garble rows that are printed to the same terminal.
         prints_rows = bool(flags["window"]) and not output and sys.stdout.isatty()
-        with _cluster(scheduler), common.progress_bar(not prints_rows):
+        with _cluster(scheduler), progress_bar(not prints_rows):
             job = _job(earlier, data, request, keywords)
             if job.spec.window:
                 from plumbfit.cli.many import fit_windows
@@ -124,7 +134,8 @@ def fit(
                 answers.ask(test, anova, anova_kind)
         result = answers.fit
         tables = answers.tables(output, effects)
-        if as_json or not sys.stdout.isatty():  # or else the reader is about to see them as notes
+        will_see_notes = not as_json and (save == "-" or sys.stdout.isatty())
+        if not will_see_notes:
             result.warn()
         for check_unchanged in checks:
             check_unchanged()
@@ -134,7 +145,8 @@ def fit(
             table.save(path)
         if save and not in_place:
             common.save_model(result, save, not no_effects)
-        answers.print(as_json)
+        with printing:
+            answers.print(as_json)
         if update and in_place:
             # Last of all, so that a run that fails can be repeated without adding its rows twice.
             sys.stdout.flush()
@@ -170,6 +182,7 @@ def _split(arguments: list[str], earlier: Saved | None) -> tuple[list[str], str 
     if (
         not earlier
         and "~" in first[1:]
+        and "://" not in first
         and "~" not in arguments[-1][1:]
         and not os.path.exists(first)
     ):

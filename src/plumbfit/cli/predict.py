@@ -40,6 +40,7 @@ def predict(
     ] = None,
     unseen: common.Unseen = "error",
     keep: common.Keep = None,
+    query: common.QueryText = None,
     **flags: Any,
 ) -> None:
     """Write one prediction for each row, as CSV."""
@@ -62,7 +63,7 @@ def predict(
         prediction = FamilyPrediction(saved, saved.spec, reading, unseen)
     names = prediction.names
     kept = common.kept_columns(keep, names)
-    results = prediction.stream(data, kept)
+    results = prediction.stream(common.rows_in(data, query), kept)
     write(result_table(batch, kept, dict(zip(names, own, strict=True))) for batch, own in results)
 
 

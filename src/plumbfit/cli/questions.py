@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from plumbfit.cli.common import refuse_flags, save_model, text_option
+from plumbfit.cli.common import beside_model, refuse_flags, save_model, text_option
 
 if TYPE_CHECKING:
     from plumbfit.engine.fit import Fit
@@ -134,8 +134,10 @@ def deliver(
     with_effects: bool = True,
 ) -> None:
     """Write the tables and the model, and then print."""
+    printing = beside_model(save, as_json)
     for path, table in answers.tables(output, effects).items():
         table.save(path)
     if save:
         save_model(answers.fit, save, with_effects)
-    answers.print(as_json)
+    with printing:
+        answers.print(as_json)

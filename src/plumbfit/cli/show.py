@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -46,6 +47,10 @@ def show(
         float | None, text_option("W", "For --invert: the readings' weight.")
     ] = None,
     sd: Annotated[float | None, text_option("S", "For --invert: the readings' sd.")] = None,
+    sql: Annotated[
+        str | None,
+        text_option("DIALECT", "Print just the prediction, as SQL for duckdb, postgres or sqlite."),
+    ] = None,
     output: questions.Output = None,
     effects: questions.Effects = None,
     save: Annotated[str | None, text_option("MODEL", "Write the refitted model.")] = None,
@@ -73,7 +78,7 @@ def show(
 
         of_one_model = {
             "--formula": formula, "--select": select, "--test": test, "--vcov": vcov,
-            "--anova": anova or anova_kind, "--invert": invert, "--save": save,
+            "--anova": anova or anova_kind, "--invert": invert, "--save": save, "--sql": sql,
         }  # fmt: skip
         common.refuse_flags(of_one_model, "is for one model, so pick one with --key.")
         for path, contents in spread_picture(fit, plot).items():
@@ -84,6 +89,14 @@ def show(
         fit = refitting.refit(fit, formula, cov)
     if select:
         fit = refitting.select(fit, select, cov)
+    if sql:
+        others = {
+            "--json": as_json, "--test": test, "--anova": anova or anova_kind, "--vcov": vcov,
+            "--invert": invert, "--output": output, "--effects": effects, "--save": save,
+        }  # fmt: skip
+        common.refuse_flags(others, "does not go with --sql, which prints nothing else.")
+        sys.stdout.buffer.write(f"{Model(fit).to_sql(sql)}\n".encode())
+        return None
     answers = questions.Answers(fit)
     answers.ask(test, anova, anova_kind)
     if vcov:

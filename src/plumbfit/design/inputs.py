@@ -76,13 +76,17 @@ def _microseconds(batch: Batch, name: str, on_own_clock: bool) -> tuple[Array, N
     return _ticks(times, on_own_clock)[0], times
 
 
+def microseconds_of(moment: datetime.datetime) -> int:
+    since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH
+    return since // datetime.timedelta(microseconds=1)
+
+
 def _compared_with_date(batch: Batch, name: str, operation: str, text: str) -> Array:
     moment = datetime.datetime.fromisoformat(text)
     microseconds, times = _microseconds(batch, name, on_own_clock=moment.tzinfo is None)
     if times.unit == DURATION:
         raise InputError(f"Column {quoted(name)} does not hold dates, but times with no date.")
-    since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH
-    holds = COMPARISONS[operation](microseconds, since // datetime.timedelta(microseconds=1))
+    holds = COMPARISONS[operation](microseconds, microseconds_of(moment))
     return np.where(times.missing(), np.nan, holds)
 
 

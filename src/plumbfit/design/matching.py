@@ -10,6 +10,7 @@ from plumbfit.design.table import TableDesign
 from plumbfit.errors import InputError
 from plumbfit.sources.alignment import aligned, has_index
 from plumbfit.sources.batch import Source
+from plumbfit.sources.file_sets import Picker
 from plumbfit.sources.files import is_path
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.memory import as_array, memory_table
@@ -20,7 +21,13 @@ from plumbfit.words import counted, listed, quoted
 
 
 def matching_rows(
-    design: Design, data: Any, y: Any, arrays: dict[str, Any], reading: Reading, with_target: bool
+    design: Design,
+    data: Any,
+    y: Any,
+    arrays: dict[str, Any],
+    reading: Reading,
+    with_target: bool,
+    picker: Picker | None = None,
 ) -> tuple[Source, Design]:
     """The source, and the design that reads it: the given one, or its like for a table."""
     if isinstance(y, str):
@@ -36,7 +43,7 @@ def matching_rows(
     if isinstance(design, TableDesign):
         expected = [*(design.target.columns() if with_target else ()), *design.wanted(with_target)]
         expected = [design.lags[name].column if name in design.lags else name for name in expected]
-        table = _open_by_name(design, data, reading.expecting(expected))
+        table = _open_by_name(design, data, reading.expecting(expected), picker)
     elif opened := open_table(data, reading):
         if with_target and len(design.targets) > 1:
             raise InputError("These models were fitted on arrays, so they need the arrays X and y.")
@@ -64,11 +71,13 @@ def is_own_request(design: Design, request: str) -> bool:
     return loose(request).replace(" ", "") in [loose(text).replace(" ", "") for text in own]
 
 
-def _open_by_name(design: TableDesign, data: Any, reading: Reading) -> Source:
+def _open_by_name(
+    design: TableDesign, data: Any, reading: Reading, picker: Picker | None
+) -> Source:
     if _is_one_row(data, design):
         data = {name: [cell] for name, cell in data.items()}
     unnamed = library_of(data) in {"pandas", "polars"} and getattr(data, "name", "") is None
-    table = None if unnamed else open_table(data, reading)
+    table = None if unnamed else open_table(data, reading, picker)
     return table or _named_by_position(design, data, reading)
 
 

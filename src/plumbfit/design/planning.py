@@ -123,6 +123,7 @@ def plan_design(
         limits.check_terms(len(dot))
         formula = parse_formula(text, tuple(dot), target, constants)
     wanted = dict.fromkeys(_sources(formula).values(), False)
+    table.expect([*positions, *wanted, *selected_by])
     profiles = table.inspect(
         wanted, _profile_columns, types_suffice=not any(map(_UNNAMED.fullmatch, wanted))
     )

@@ -98,7 +98,7 @@ class TableDesign:
         # Centring mixes a power with lower ones, which might then be instrumented and it not.
         may_centre = self.intercept and not self.is_instrumented
         self.families = polynomial_families(self.pieces) if may_centre else {}
-        self._centred = {
+        self.centred = {
             piece: (self.pieces[first].numeric[0], centre, power)
             for first, centre in blueprint.centres.items()
             for power, piece in enumerate(self.families[first], 1)
@@ -206,7 +206,7 @@ class TableDesign:
         return Values(batch.rows, numbers, {}, None, {p: read_derived(batch, p) for p in derived})
 
     def block(self, values: Values, with_target: bool, place: Place | None) -> Block:
-        columns = Columns(values, self.scope(values), self._centred, place)
+        columns = Columns(values, self.scope(values), self.centred, place)
         if self.offsets:
             columns.add_offset(reduce(partial(Expression.of, "+"), self.offsets))
         for number, piece in enumerate(self.pieces):
@@ -327,7 +327,7 @@ class TableDesign:
 
     def splits_a_polynomial(self) -> bool:
         """Whether powers that were centred together are separate terms."""
-        whole = {term.pieces for term in self.written_terms()} if self._centred else set()
+        whole = {term.pieces for term in self.written_terms()} if self.centred else set()
         return any(tuple(self.families[first]) not in whole for first in self.blueprint.centres)
 
     def notes(self) -> list[Note]:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
@@ -18,6 +19,7 @@ from plumbfit.design.matrix import matrix_design
 from plumbfit.design.planning import names_in, plan_design
 from plumbfit.engine.encoding import Encoder, select_rows
 from plumbfit.engine.fit import Fit
+from plumbfit.engine.pruning import Pruning
 from plumbfit.engine.roles import OF_LEVELS, bind_roles, wanted_by
 from plumbfit.engine.spec import Spec, name_columns
 from plumbfit.engine.tally import Tally
@@ -44,6 +46,7 @@ class Job:
     earlier: Tally | None = None  # of those rows, if they made one model
     kept_design: Design | None = None  # which the result keeps, if another reads these rows
     updatable: bool = False  # more rows will come, so the moments must be whole
+    pruning: Pruning | None = None  # which may have skipped some files
 
     @property
     def makes_many(self) -> bool:
@@ -71,13 +74,25 @@ def new_job(data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
     reading = spec.reading
     if isinstance(y, str):
         reading = reading.expecting([*names_in(y), y])
-    table = open_table(data, reading)
+    pruning = _pruning(spec, y, arrays)
+    table = open_table(data, reading, pruning)
     if table is None:
         job = array_job(spec, data, y, arrays)
     else:
         job = _table_job(spec, table, data, y, arrays)
+        job.pruning = pruning
     per_row = spec.method.per_row(one_feature=job.design.width == 1)
     return _with_settings_per_row(job, per_row, *given) if per_row else job
+
+
+def _pruning(spec: Spec, y: Any, arrays: dict[str, Any]) -> Pruning | None:
+    """Lags, windows and arrays beside a table need the rows that `where` leaves out, too."""
+    if spec.where is None or spec.window or arrays or not isinstance(y, str | None):
+        return None
+    has_arrays = not all(isinstance(own, str) for own in spec.method.per_row(True).values())
+    if has_arrays or re.search(r"\b(lag|diff)\s*\(", y or ""):
+        return None
+    return Pruning(spec.where, spec.reading)
 
 
 def _are_names(y: Sequence[Any], data: Any) -> bool:
@@ -88,7 +103,7 @@ def _are_names(y: Sequence[Any], data: Any) -> bool:
 
 def _is_formula_first(first: str, second: Any) -> bool:
     """As R and statsmodels have it. A path can hold a tilde too, so one that exists wins."""
-    if second is None or not is_formula(first[1:]) or _names_files(first):
+    if second is None or "://" in first or not is_formula(first[1:]) or _names_files(first):
         return False
     return not isinstance(second, str) or second == "-" or _names_files(second)
 
@@ -229,14 +244,15 @@ def job_of_more_rows(
     spec: Spec, design: Design, data: Any, y: Any, keywords: Mapping[str, Any]
 ) -> Job:
     spec, reading, arrays = spec.for_update(keywords)
-    source, reader = matching_rows(design, data, y, arrays, reading, with_target=True)
+    pruning = _pruning(replace(spec, reading=reading), y, arrays)
+    source, reader = matching_rows(design, data, y, arrays, reading, True, pruning)
     notes: tuple[Note, ...] = ()
     if learners := [learner.title() for learner in design.learners]:
         text = (
             f"An update keeps the knots, centres and scales of the first rows: {listed(learners)}."
         )
         notes = (Note(text),)
-    return Job(spec, source, reader, notes, adds_rows=True, kept_design=design)
+    return Job(spec, source, reader, notes, adds_rows=True, kept_design=design, pruning=pruning)
 
 
 def update_job(earlier: Fit, data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:

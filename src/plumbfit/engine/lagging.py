@@ -142,6 +142,7 @@ class Lagged(Source):
         self.names = [*source.names, *design.lags]
         self.name = source.name
         self.files = source.files
+        self.notes = source.notes
         self.distributed = source.distributed
         self.in_memory = source.in_memory
 

@@ -58,8 +58,10 @@ def add_origin(job: Job, counts: RowCounts) -> None:
     """Note where the rows came from, and what planning made of them."""
     if job.source.files:
         counts.add_files(job.source.files)
-    if job.notes:
-        counts.notes = job.notes + counts.notes
+    if job.notes or job.source.notes:
+        counts.notes = job.source.notes + job.notes + counts.notes
+    if job.pruning and job.pruning.unmatched is not None:
+        counts.unmatched = tuple(filter(job.pruning.unmatched.__contains__, counts.unmatched))
 
 
 def check_counts(job: Job, counts: RowCounts) -> None:

@@ -30,6 +30,7 @@ from plumbfit.report.table import Table
 from plumbfit.solvers.history import History
 from plumbfit.solvers.penalties import Penalty
 from plumbfit.sources.matrix import numeric_array
+from plumbfit.sources.open_streams import closing_streams
 
 
 class Model:
@@ -238,6 +239,7 @@ class Model:
         progress = self._fit.solution.progress
         return progress.distance if progress else math.nan
 
+    @closing_streams
     def predict(self, rows: Any, unseen: str = "error", **reading: Any) -> Any:
         """One value for each row; NaN where a value is missing. Lazy for Dask data.
 
@@ -249,6 +251,7 @@ class Model:
         predictions = Prediction(self._predictor, reading, unseen).of(rows, {})[0]
         return float(predictions[0]) if isinstance(rows, numbers.Real) else predictions
 
+    @closing_streams
     def interval(
         self,
         rows: Any,
@@ -328,6 +331,7 @@ class Model:
         return _announced(refitting.select(self._fit, criterion, cov))
 
     @taking(UPDATE_KEYWORDS)
+    @closing_streams
     def diagnose(self, rows: Any, y: Any = None, **keywords: Any) -> Table:
         """For each of the rows that were fitted, its residuals, leverage and Cook's distance.
 
@@ -338,6 +342,7 @@ class Model:
         return Table(Diagnosis(self._fit, rows, y, keywords).columns())
 
     @taking(UPDATE_KEYWORDS)
+    @closing_streams
     def check(self, rows: Any, y: Any = None, **keywords: Any) -> Table:
         """Test the fitted rows for unequal, correlated or non-normal noise, and for a bend."""
         from plumbfit.engine.checking import findings
@@ -346,15 +351,18 @@ class Model:
         return check_table(self._fit, findings(self._fit, rows, y, keywords))
 
     @taking(UPDATE_KEYWORDS)
+    @closing_streams
     def score(self, rows: Any, y: Any = None, *, unseen: str = "error", **keywords: Any) -> Score:
         """The error on other rows, weighted as in the fit if they have its weights' columns."""
         return scoring.score(self._fit, rows, y, unseen, keywords)
 
     @taking(UPDATE_KEYWORDS)
+    @closing_streams
     def update(self, more: Any, y: Any = None, **keywords: Any) -> Model:
         """A new model, equal to one fitted on the earlier rows and these together."""
         return trained(update_job(self._fit, more, y, keywords))
 
+    @closing_streams
     def plot(
         self,
         rows: Any = None,
@@ -373,6 +381,15 @@ class Model:
         from plumbfit.report.plots.figures import plot
 
         return plot(self._fit, rows, y, kind, ax, **options)
+
+    def to_sql(self, dialect: str = "duckdb") -> str:
+        """The prediction as one SQL expression, for "duckdb", "postgres" or "sqlite".
+
+        It is NULL for a row with a missing value, or one that `predict` would refuse as unseen.
+        """
+        from plumbfit.report.sql.prediction import prediction_sql
+
+        return prediction_sql(self._fit, dialect)
 
     def summary(self) -> str:
         from plumbfit.report.summary import Summary

@@ -26,6 +26,7 @@ from plumbfit.native.compiled import Array
 from plumbfit.report import families
 from plumbfit.report.table import Table
 from plumbfit.sources.libraries import library_of
+from plumbfit.sources.open_streams import closing_streams
 from plumbfit.words import listed
 
 
@@ -177,6 +178,7 @@ class Models(Mapping[Any, Model]):
         """A row for each model and term: keys, term, estimate, stderr, t, p, lower and upper."""
         return families.tidy(self._family, level)
 
+    @closing_streams
     def predict(self, rows: Any, unseen: str = "error", *, by: Any = None, **reading: Any) -> Any:
         """Each row's value by its own group's model; a column for each target or quantile.
 
@@ -198,11 +200,13 @@ class Models(Mapping[Any, Model]):
         return side_by_side(outputs, self._family.output_names)
 
     @taking(UPDATE_KEYWORDS | {"by": KEYWORDS["by"]})
+    @closing_streams
     def update(self, more: Any, y: Any = None, **keywords: Any) -> Models:
         """New models, equal to those fitted on the earlier rows and these. Groups can be new."""
         return announced(train_many(more_rows_for(self._family, more, y, keywords), self._family))
 
     @taking(UPDATE_KEYWORDS)
+    @closing_streams
     def plot(
         self,
         rows: Any = None,

@@ -19,7 +19,7 @@ from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import Batch
 from plumbfit.sources.cells.numerals import PLAIN
 from plumbfit.sources.columns import Text, Unread
-from plumbfit.sources.opening import PARQUET_EXTENSIONS
+from plumbfit.sources.file_sets import PARQUET_EXTENSIONS
 from plumbfit.words import printable, quoted
 
 Writer = Callable[[Iterator[Any], BinaryIO], None]

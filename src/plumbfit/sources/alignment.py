@@ -67,6 +67,8 @@ def _collected(column: Any, beside: Any) -> Any:
     library = library_of(column)
     if library == "polars" and hasattr(column, "collect"):
         return column.collect()
+    if hasattr(column, "to_arrow_table"):  # a DuckDB relation
+        return column.to_arrow_table()
     if library == "dask" and library_of(beside) != "dask":
         return column.compute()
     return column

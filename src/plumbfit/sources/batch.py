@@ -107,11 +107,19 @@ class Source:
     is_sparse = False
     is_spool = False  # so its first pass must ask for every column that a later one will
     files: tuple[str, ...] = ()  # the names of those that it reads
+    notes: tuple[Note, ...] = ()  # of files that it left out
     decimal = "."  # the mark that its first rows use
     units: Mapping[int, str] = MappingProxyType({})  # that it states for its columns, by position
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         raise NotImplementedError
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Before `head`: all that will be wanted, since some sources can be asked only once."""
+
+    def is_small(self, wanted: Wanted) -> bool:
+        """Whether it is worth reading whole, on a thread, before its turn among others."""
+        return False
 
     def in_place(self, wanted: Wanted) -> dict[str, Array] | None:
         """Whole columns, if they are all floats in memory that no missing marker could change."""

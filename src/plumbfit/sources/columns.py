@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, cast
 
@@ -86,6 +86,16 @@ class Text:
             return self
         merged = Text.of(labels)
         return replace(self, codes=np.append(merged.codes, -1)[self.codes], labels=merged.labels)
+
+
+@dataclass(slots=True)
+class Coded(Text):
+    """Labels that stand for numbers, which arithmetic and conditions use."""
+
+    numbers: Array = field(default_factory=lambda: np.zeros(0))  # for each row
+
+    def take(self, rows: Array) -> Coded:
+        return replace(self, codes=self.codes[rows], numbers=self.numbers[rows])
 
 
 Column = Numbers | Text
@@ -284,6 +294,10 @@ def _from_arrow(array: Any) -> Column:
     types = pa.types
     if types.is_null(kind):
         return Numbers(np.full(len(array), np.nan))
+    if getattr(kind, "extension_name", "") == "arrow.uuid":
+        return replace(Text.of(map(cell_text, array.to_pylist())), categorical=True)
+    if types.is_interval(kind):
+        return _from_intervals(array)
     if is_arrow_text(array):
         return replace(to_categories(array), categorical=False)
     if types.is_dictionary(kind):
@@ -301,12 +315,21 @@ def _from_arrow(array: Any) -> Column:
     if types.is_floating(kind) or types.is_integer(kind):
         letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
         return to_numbers(arrow_values(array, f"{letter}{kind.byte_width}")).without(missing)
-    if types.is_temporal(kind) and not types.is_interval(kind):
+    if types.is_temporal(kind):
         unit = "D" if types.is_date32(kind) else getattr(kind, "unit", "ms")
         ticks = arrow_values(array, f"i{kind.byte_width}").astype(np.int64)
         dated = types.is_date(kind) or types.is_timestamp(kind)
         return _days(ticks, _TICKS_PER_DAY[unit], dated).without(missing)
     raise TypeError(str(kind))
+
+
+def _from_intervals(array: Any) -> Numbers:
+    parts = arrow_values(array, [("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+    missing = ~_bits(array, 0) if array.null_count else np.zeros(len(array), bool)
+    if parts["months"][~missing].any():
+        raise TypeError("interval in months, which differ in length")
+    days = Extended.of(parts["nanoseconds"]) / float(_TICKS_PER_DAY["ns"]) + parts["days"]
+    return replace(Numbers.exactly(days), is_time=True, unit=DURATION).without(missing)
 
 
 def _from_dictionary(array: Any) -> Text:

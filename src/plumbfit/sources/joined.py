@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -10,8 +11,10 @@ import numpy as np
 
 from plumbfit.errors import InputError
 from plumbfit.native.compiled import Array
+from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Source, Wanted, first_batches
 from plumbfit.sources.columns import is_usable_in_place
+from plumbfit.sources.files import report
 from plumbfit.sources.memory import is_table, length_of, memory_table, slice_columns
 from plumbfit.sources.names import find_columns
 from plumbfit.sources.reading import Reading
@@ -46,11 +49,21 @@ class Concatenated(Source):
         sources = self._sources() if self.rereadable else [self._first]
         return first_batches(batch for source in sources for batch in source.head(wanted))
 
+    def _ahead(self, wanted: Wanted, part: Any) -> tuple[Source, Iterable[Batch]]:
+        source = self._open(part)
+        batches = source.batches(wanted)
+        return source, list(batches) if source.is_small(wanted) else batches
+
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         stated: dict[str, tuple[str, str]] = {}
-        for source in self._sources():
+        each = ordered_map if self._first.is_small(wanted) else map
+        rest = each(partial(self._ahead, wanted), self._rest)
+        parts = chain([(self._first, self._first.batches(wanted))], rest)
+        for number, (source, batches) in enumerate(parts):
             _check_units(source, wanted, stated)
-            yield from source.batches(wanted)
+            if self.files and source.is_small(wanted):
+                report(source.name, number / len(self.files))
+            yield from batches
 
 
 def _check_units(source: Source, wanted: Wanted, stated: dict[str, tuple[str, str]]) -> None:
@@ -131,6 +144,7 @@ class WithColumns(Source):
         self.index_names = table.index_names.difference(arrays)
         self.name = table.name
         self.files = table.files
+        self.notes = table.notes
         self.rereadable = table.rereadable
         self.in_memory = table.in_memory
 
@@ -159,6 +173,9 @@ class WithColumns(Source):
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
         return self._joined(self._table.batches, wanted, complete=True)
+
+    def expect(self, names: Iterable[str]) -> None:
+        self._table.expect(name for name in names if name not in self._arrays)
 
     def coarser(self, numbers: int) -> Source:
         return WithColumns(self._table.coarser(numbers), self._arrays)

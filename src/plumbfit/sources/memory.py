@@ -22,6 +22,7 @@ from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
 
 _SMALLEST_SLAB, _LARGEST_SLAB = 2**17, 2**20  # numbers
+_OF_TABLES = "shape", "to_pylist", "collect_schema"  # a frame, a series or an array has one
 
 
 def slab_rows(rows: int, width: int, numbers: int = 0) -> int:
@@ -186,7 +187,10 @@ def _from_polars(series: Any) -> Any:
 def is_table(data: object) -> bool:
     return (
         isinstance(data, Mapping)
-        or library_of(data) in {"pandas", "polars", "pyarrow"}
+        or (
+            library_of(data) in {"pandas", "polars", "pyarrow"}
+            and any(hasattr(type(data), own) for own in _OF_TABLES)
+        )
         or bool(isinstance(data, np.ndarray) and data.dtype.names)
     )
 

@@ -3,29 +3,28 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from pkgutil import resolve_name
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
+from plumbfit.errors import InputError
 from plumbfit.sources.batch import Source
-from plumbfit.sources.files import File, find_files, is_path, signature
+from plumbfit.sources.databases.query import Query
+from plumbfit.sources.file_sets import Picker, open_files
+from plumbfit.sources.files import is_path
 from plumbfit.sources.joined import Concatenated, TableIterator, WithColumns
 from plumbfit.sources.matrix import Matrices, feature_matrix, target_array
 from plumbfit.sources.memory import is_table, memory_table, raw_column
 from plumbfit.sources.reading import Reading
-from plumbfit.words import printable
 
-PARQUET_EXTENSIONS = ".parquet", ".pq", ".parq"
-# Each is imported only when a file needs it. A file with any other extension is text.
-FILE_READERS = {
-    **dict.fromkeys(PARQUET_EXTENSIONS, "plumbfit.sources.parquet:ParquetFile"),
-    **dict.fromkeys(
-        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "plumbfit.sources.sheets.workbook:Workbook"
-    ),
-}
-_TEXT_READER = "plumbfit.sources.sheets.delimited:DelimitedFile"
+_READABLE = (
+    "It reads arrays, lists and SciPy's sparse matrices; the paths of files and folders; pandas, "
+    "Polars, Arrow and Dask tables, and dicts of columns; lists and iterators of those; lazy "
+    "frames, Arrow datasets, DuckDB relations and Arrow streams; and pf.Query(database, sql)."
+)
+_OF_STREAMS = "__arrow_c_stream__", "get_fragments", "projected_schema", "collect_batches"
+_OF_ARRAYS = "__array__", "__array_interface__", "tocsr", "__float__"
 
 
 @dataclass(frozen=True)
@@ -35,63 +34,51 @@ class OnCluster:
     patterns: list[str]
 
 
-_resolved = cache(resolve_name)
+def _open_query(query: Query, reading: Reading) -> Source:
+    if query.is_postgres:
+        from plumbfit.sources.databases.postgres import PostgresStream
+
+        return PostgresStream(os.fspath(query.database), query.sql, reading)
+    from plumbfit.sources.databases.sqlite import SqliteStream
+
+    return SqliteStream(os.fspath(query.database), query.sql, reading)
 
 
-def _reader(path: str) -> Any:
-    return _resolved(FILE_READERS.get(os.path.splitext(path)[1].lower(), _TEXT_READER))
-
-
-def open_file(found: tuple[str, tuple[int, ...] | None], reading: Reading) -> Source:
-    """Open a path, given with the signature that it had when it was found."""
-    source: Source = _reader(found[0])(*found, reading)
-    return source
-
-
-def _open_files(patterns: Sequence[Any], reading: Reading, on_cluster: bool) -> Source:
-    paths = find_files(patterns)
-    reading.refuse_unless({option for path in paths for option in _reader(path).options})
-    opener = partial(open_file, reading=reading)
-    if on_cluster:
-        from plumbfit.sources.partitioned import RemoteFiles
-
-        return RemoteFiles(paths, opener)
-    files = [(path, signature(path)) for path in paths]
-    first = cast(File, opener(files[0]))
-    if len(files) == 1:
-        return first
-
-    def open_part(found: tuple[str, tuple[int, ...] | None]) -> Source:
-        if found is files[0]:
-            return first
-        is_alike = _reader(found[0]) is type(first)
-        return first.open_another(*found, reading) if is_alike else opener(found)
-
-    rereadable = all(seen for _, seen in files)
-    return Concatenated(files, open_part, rereadable, list(map(printable, paths)))
-
-
-def open_table(data: Any, reading: Reading) -> Source | None:
+def open_table(data: Any, reading: Reading, picker: Picker | None = None) -> Source | None:
     """The source for a table; None if `data` is an array or like one."""
     if isinstance(data, np.ndarray) and not data.dtype.names:
         return None
     if isinstance(data, OnCluster):
-        return _open_files(data.patterns, reading, on_cluster=True)
+        return open_files(data.patterns, reading, True, picker)
     parts = data if isinstance(data, list | tuple) else [data]
     if parts and all(map(is_path, parts)):
-        return _open_files(parts, reading, on_cluster=False)
+        return open_files(parts, reading, False, picker)
     reading.refuse_unless(())
-    if hasattr(data, "map_partitions"):
+    if isinstance(data, Query):
+        return _open_query(data, reading)
+    kind = type(data)
+    if hasattr(kind, "map_partitions"):
         from plumbfit.sources.partitioned import DaskFrame
 
         return DaskFrame(data, reading)
-    if isinstance(data, Iterator) or hasattr(data, "read_next_batch"):
-        return TableIterator(data, reading)
-    if is_table(data):
+    if is_table(data) and not hasattr(kind, "collect_batches"):
         return memory_table(data, reading)
-    if parts and all(is_table(part) and len(getattr(part, "shape", "2d")) == 2 for part in parts):
+    if any(hasattr(kind, name) for name in _OF_STREAMS):
+        from plumbfit.sources.streams import LibraryStream
+
+        return LibraryStream(data, reading)
+    if isinstance(data, Iterator) and not hasattr(data, "execute"):
+        return TableIterator(data, reading)
+    if parts and all(_is_frame(part) for part in parts):
         return Concatenated(parts, partial(memory_table, reading=reading), rereadable=True)
+    is_sequence = isinstance(data, Sequence) and not isinstance(data, bytes)
+    if not is_sequence and not any(hasattr(data, name) for name in _OF_ARRAYS):
+        raise InputError(f"plumbfit cannot read an object of the type {kind.__name__}. {_READABLE}")
     return None
+
+
+def _is_frame(part: Any) -> bool:
+    return is_table(part) and len(getattr(part, "shape", "2d")) == 2
 
 
 def with_columns(table: Source, arrays: dict[str, Any]) -> Source:

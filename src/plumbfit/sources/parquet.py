@@ -8,26 +8,20 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from plumbfit.native.threads import ordered_map, thread_count
-from plumbfit.sources.batch import HEAD_ROWS, Batch, Conventions, Wanted
-from plumbfit.sources.files import File
-from plumbfit.sources.names import find_columns, tidy
-from plumbfit.sources.pandas_schema import PandasSchema
+from plumbfit.sources.arrow import BATCH_NUMBERS, TypedFile, batch_rows
+from plumbfit.sources.batch import HEAD_ROWS, Wanted
 from plumbfit.sources.reading import Reading
 
-_BATCH_NUMBERS = 2**20
-_LARGEST_GROUP = 4 * _BATCH_NUMBERS  # numbers in a row group that is decoded whole
+_LARGEST_GROUP = 4 * BATCH_NUMBERS  # numbers in a row group that is decoded whole
 
 
-class ParquetFile(File):
+class ParquetFile(TypedFile):
     def __init__(self, path: str, first_seen: tuple[int, ...] | None, reading: Reading) -> None:
         super().__init__(path, first_seen)
-        with self.reading(pa.ArrowException), self._open(None) as file:
+        with self.reading(*self.faults), self._open(None) as file:
             self._metadata = file.metadata
-            self._schema = file.schema_arrow
-        self.names = [tidy(name) for name in self._schema.names]
-        self._pandas = PandasSchema(self._schema)
-        self.index_names = self._pandas.index_names
-        self._conventions = Conventions(reading, self.name, reread=self.batches)
+            self.describe(file.schema_arrow, reading)
+        self.rows = self._metadata.num_rows
 
     def _open(self, metadata: Any) -> Any:
         # A file object rather than a path, which Arrow would take for an address or a partition.
@@ -41,44 +35,28 @@ class ParquetFile(File):
             page_checksum_verification=True,
         )
 
+    def is_small(self, wanted: Wanted) -> bool:
+        return bool(self._metadata.num_rows * len(wanted) <= _LARGEST_GROUP)
+
     def _group(self, columns: list[str], number: int) -> Any:
         with self._open(self._metadata) as file:
             return file.read_row_group(number, columns, use_threads=False)
 
-    def _tables(self, columns: list[str], rows: int | None) -> Iterator[Any]:
+    def _stored(self, columns: list[str], is_head: bool) -> Iterator[Any]:
         groups = range(self._metadata.num_row_groups)
-        width = max(len(columns), 1)
-        if not self._metadata.num_rows:
-            yield self._schema.empty_table()
-        elif not rows and all(
-            self._metadata.row_group(g).num_rows * width <= _LARGEST_GROUP for g in groups
-        ):
+        sizes = (self._metadata.row_group(group).num_rows * len(columns) for group in groups)
+        if not is_head and all(size <= _LARGEST_GROUP for size in sizes):
             yield from ordered_map(partial(self._group, columns), groups)
-        else:
-            with self._open(self._metadata) as file:
-                yield from file.iter_batches(
-                    rows or max(_BATCH_NUMBERS // width, 2 * width),
-                    columns=columns,
-                    use_threads=pa.cpu_count() <= thread_count(),
-                )
+            return
+        with self._open(self._metadata) as file:
+            yield from file.iter_batches(
+                HEAD_ROWS if is_head else batch_rows(len(columns)),
+                columns=columns,
+                use_threads=pa.cpu_count() <= thread_count(),
+            )
 
-    def _batches(self, wanted: Wanted, rows: int | None) -> Iterator[Batch]:
-        positions = find_columns(self.names, wanted, self.name)
+    def tables(self, positions: list[int], is_head: bool) -> Iterator[Any]:
         names = self._schema.names
-        stored = {name: names[position] for name, position in positions.items()}
-        offset = 0
-        with self.reading(pa.ArrowException):
-            for table in self._tables(list(dict.fromkeys(stored.values())), rows):
-                raw = {
-                    name: self._pandas.restored(column, table.column(column))
-                    for name, column in stored.items()
-                }
-                yield Batch(raw, table.num_rows, self._conventions, offset, first_row_number=1)
-                offset += table.num_rows
-                self.report(offset / max(self._metadata.num_rows, 1))
-
-    def head(self, wanted: Wanted) -> list[Batch]:
-        return [next(self._batches(wanted, HEAD_ROWS))]
-
-    def batches(self, wanted: Wanted) -> Iterator[Batch]:
-        return self._batches(wanted, None)
+        columns = [names[position] for position in positions]
+        # A name with a dot also brings the fields of any struct that it could be a path in.
+        return (table.select(columns) for table in self._stored(columns, is_head) if self.rows)

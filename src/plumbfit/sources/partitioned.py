@@ -16,7 +16,7 @@ from plumbfit.moments.passes import chained
 from plumbfit.native.threads import one_thread
 from plumbfit.sources.alignment import check_dask_alignment
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Source, State, Wanted, first_batches
-from plumbfit.sources.files import portable_signature
+from plumbfit.sources.files import Found, portable_signature
 from plumbfit.sources.joined import WithColumns
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.matrix import (
@@ -271,9 +271,13 @@ def _column_names(opener: Opener) -> tuple[Sequence[str], frozenset[str]]:
 class RemoteFiles(Partitioned):
     """Files that the workers read, each as a partition."""
 
-    def __init__(self, paths: Sequence[str], open_file: Callable[[Any], Source]) -> None:
-        files = [(os.path.abspath(path), portable_signature(path)) for path in paths]
-        if not all(seen for _, seen in files):
+    def __init__(self, found: Sequence[Found], open_file: Callable[[Found], Source]) -> None:
+        paths = [own.path for own in found]
+        files = [
+            own._replace(path=os.path.abspath(own.path), seen=portable_signature(own.path))
+            for own in found
+        ]
+        if not all(own.seen for own in files):
             raise InputError("Workers cannot read standard input or a pipe. Give them files.")
         self._count = len(files)
         self.name = files[0][0]

@@ -12,10 +12,11 @@ import numpy as np
 
 from plumbfit.errors import OutputError
 from plumbfit.sources.batch import Batch, Source, Wanted
-from plumbfit.sources.columns import Column, Numbers, Text, arrow_values
+from plumbfit.sources.columns import Coded, Column, Numbers, Text, arrow_values
+from plumbfit.sources.files import report
 from plumbfit.words import quoted
 
-_COLUMN_KINDS: dict[str, Any] = {"Numbers": Numbers, "Text": Text}
+_COLUMN_KINDS: dict[str, Any] = {"Numbers": Numbers, "Text": Text, "Coded": Coded}
 
 
 @contextmanager
@@ -63,6 +64,7 @@ class _Spool(Source):
         self.names = source.names
         self.name = source.name
         self.files = source.files
+        self.notes = source.notes
         with explaining_faults():
             self._file = tempfile.TemporaryFile(prefix="plumbfit-")  # noqa: SIM115
         self.close = weakref.finalize(self, _close, self._file)
@@ -86,12 +88,13 @@ class _Spool(Source):
             yield replace(batch, raw=columns)
 
     def _replay(self, wanted: Wanted) -> Iterator[Batch]:
-        start = 0
+        start, total = 0, sum(size for _, size in self._kept)
         for batch, size in self._kept:
             with explaining_faults():
                 self._file.seek(start)
                 columns = _deserialised(self._file.read(size))
             start += size
+            report(f"{self.name} again", start / total)
             yield replace(batch, raw={name: columns[name] for name in wanted})
 
 

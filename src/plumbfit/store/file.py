@@ -4,7 +4,7 @@ import json
 import os
 import re
 import zlib
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from plumbfit import limits
 from plumbfit.engine.fit import Fit
@@ -23,7 +23,9 @@ FORMAT = "plumbfit-model"
 VERSION = 2
 _STRICT = json.JSONEncoder(allow_nan=False, check_circular=False)
 _COMPACT = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
-_TABLE_NAME = re.compile(r"\.(csv|tsv|data?|parquet|xlsx?|gz)$", re.I)
+_TABLE_NAME = re.compile(
+    r"\.(csv|tsv|data?|parquet|feather|xlsx?|gz|zip|zst|dta|sav|sas7bdat|db|sqlite3?)$", re.I
+)
 
 
 def checksum(record: Record) -> int:
@@ -73,23 +75,27 @@ def _check_size(size: int, name: str) -> None:
         )
 
 
+def read_stream(stream: BinaryIO, name: str) -> Saved:
+    _check_size(os.fstat(stream.fileno()).st_size, name)
+    text = bytearray(stream.read(64))
+    # A data file given by mistake is refused before the rest is read.
+    while b"{" in text[:64] and (more := stream.read(2**24)):
+        text += more
+        _check_size(len(text), name)
+    return loads(text, name)
+
+
 def read(path: str | os.PathLike[str]) -> Saved:
     name = quoted(path)
     try:
         with open(os.path.expanduser(path), "rb") as stream:
-            _check_size(os.fstat(stream.fileno()).st_size, name)
-            text = bytearray(stream.read(64))
-            # A data file given by mistake is refused before the rest is read.
-            while b"{" in text[:64] and (more := stream.read(2**24)):
-                text += more
-                _check_size(len(text), name)
+            return read_stream(stream, name)
     except FileNotFoundError:
         raise MissingFileError(
             f"No such model file: {name}. Check the name and the folder."
         ) from None
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
-    return loads(text, name)
 
 
 def _whole_number(digits: str) -> float:

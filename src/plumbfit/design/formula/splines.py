@@ -40,7 +40,7 @@ def knots_from(quantiles: Array, settings: SplineSettings, title: str) -> tuple[
 
 
 @lru_cache(maxsize=64)
-def _polynomials(kind: str, degree: int, knots: tuple[float, ...]) -> tuple[Array, Array]:
+def spline_polynomials(kind: str, degree: int, knots: tuple[float, ...]) -> tuple[Array, Array]:
     """(where each piece is anchored; its Taylor coefficients, as (pieces, columns, powers)).
 
     The first and the last piece lie outside the knots.
@@ -78,7 +78,7 @@ def _evaluate(anchors: Array, coefficients: Array, x: Array, out: Array) -> None
 
 def spline_basis(kind: str, settings: SplineSettings, knots: tuple[float, ...], x: Array) -> Array:
     """(columns, rows)."""
-    anchors, coefficients = _polynomials(kind, settings.degree, knots)
+    anchors, coefficients = spline_polynomials(kind, settings.degree, knots)
     out = np.empty((coefficients.shape[1], len(x)))
     _evaluate(anchors, coefficients, np.require(x, np.float64, ["C", "W"]), out)
     return out

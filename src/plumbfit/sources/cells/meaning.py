@@ -16,7 +16,7 @@ from plumbfit.sources.cells.markers import marked_numbers, markers
 from plumbfit.sources.cells.numerals import PLAIN, Numeral, could_scale, number_label
 from plumbfit.sources.cells.spelled import Spelled
 from plumbfit.sources.cells.spellings import numbers_from, spelled_column, times_from
-from plumbfit.sources.columns import Numbers, Text
+from plumbfit.sources.columns import Coded, Numbers, Text
 from plumbfit.sources.names import tidy
 from plumbfit.sources.reading import Reading
 from plumbfit.words import quoted
@@ -166,7 +166,9 @@ def read_numbers_or_times(batch: Batch, name: str) -> Numbers:
 
 def read_numbers(batch: Batch, name: str, kind: Kind) -> Numbers:
     """A column as numbers or times. A cell that is neither that nor missing is an error."""
-    if text := spelled_column(batch, name):
+    if isinstance(coded := batch.raw[name], Coded):
+        column = Numbers(coded.numbers)
+    elif text := spelled_column(batch, name):
         column = (times_from if kind == "time" else numbers_from)(text, batch, name)
     else:
         column = cast(Numbers, batch.column(name))

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import bz2
 import codecs
-import gzip
-import lzma
 import os
 import re
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain, islice
-from typing import Any
 
 from plumbfit.errors import InputError
 from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import Wanted
-from plumbfit.sources.files import File
+from plumbfit.sources.compression import FAULTS, unpacked
+from plumbfit.sources.files import File, report
 from plumbfit.sources.reading import Reading
 from plumbfit.sources.sheets.chunks import (
     after_lines,
@@ -38,7 +34,6 @@ from plumbfit.sources.sheets.stretches import Splitter, Stretch
 from plumbfit.sources.sheets.totals import has_totals_label
 from plumbfit.words import quoted
 
-_COMPRESSION = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _SMALL_BYTES = 2**15  # parsed sooner than Arrow is imported
 _SAMPLE_BYTES = 2**18
 _NEVER_IN_TEXT = re.compile(rb"[\x01-\x08\x0e-\x19]")
@@ -114,21 +109,23 @@ class DelimitedFile(Sheet):
 
     def _all_chunks(self) -> Iterator[bytes]:
         encoding = self._reading.encoding
-        with self.reading(EOFError, zlib.error, lzma.LZMAError), ExitStack() as stack:
+        with self.reading(*FAULTS), ExitStack() as stack:
             raw = (
                 sys.stdin.buffer if self.path == "-" else stack.enter_context(open(self.path, "rb"))
             )
-            stream: Any = raw
-            if module := _COMPRESSION.get(os.path.splitext(self.path)[1].lower()):
-                stream = stack.enter_context(module.open(raw))
+            stream = unpacked(raw, self.name, stack)
             self._start = stream.peek(1) if hasattr(stream, "peek") else b""
             try:
                 if encoding:
                     stream = codecs.EncodedFile(stream, "utf-8", encoding)
                 size = os.fstat(raw.fileno()).st_size if self.rereadable else 0
+                done = 0
                 for number, chunk in enumerate(read_chunks(stream, self.name)):
+                    done += len(chunk)
                     if size:
                         self.report(raw.tell() / size)
+                    else:
+                        report(f"{self.name}, {done >> 20:,} MiB", None)
                     yield chunk if number else chunk.removeprefix(codecs.BOM_UTF8)
             except UnicodeError as error:
                 raise self._unreadable(f"({error})") from None
@@ -138,12 +135,17 @@ class DelimitedFile(Sheet):
                 ) from None
 
     def _unreadable(self, detail: str) -> InputError:
+        if self._start.startswith(b"SQLite format 3"):
+            return InputError(
+                f"{self.name} is an SQLite database, so give a query too: pf.Query(path, sql), or "
+                "--query SQL."
+            )
         is_wide_text = self._start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         if _NEVER_IN_TEXT.search(self._start) and not is_wide_text:
             return InputError(
-                f"{self.name} is a binary file, not a table of text. plumbfit reads text, Parquet "
-                "and workbooks, and knows them by their extensions, such as .csv.gz, .parquet and "
-                ".xlsx. Give it its own extension, or save it as one of those."
+                f"{self.name} is a binary file, not a table of text. plumbfit knows other files by "
+                "their extensions, such as .parquet, .feather, .xlsx, .dta, .sav and .sas7bdat. "
+                "Give it its own extension, or save it as one of those."
             )
         return InputError(
             f"{self.name} is not {self._reading.encoding or 'UTF-8'} text {detail}. Name its "
