@@ -73,8 +73,8 @@ def changed(array, index, value):
         (iter([]), "y", {}, "no tables"),
         ("absent.csv", "y", {}, 'No such file: "absent.csv"'),
         # These must be refused before the file is even looked for.
-        ("absent.csv", "y", {"cluster": "g", "penalty": pf.Lasso()}, "do not hold with the lasso"),
-        ("absent.csv", "y", {"cov": "HC1", "method": "tls"}, "do not hold"),
+        ("absent.csv", "y", {"cluster": "g", "penalty": pf.Lasso()}, "not offered with the lasso"),
+        ("absent.csv", "y", {"cov": "HC1", "method": "tls"}, "not offered"),
         ("absent.csv", "y", {"cov": "HC1", "cluster": "g"}, "leave out cov"),
         ("absent.csv", "y", {"method": "sgd", "penalty": pf.Lasso(1)}, "cannot take the lasso"),
         ("absent.csv", "y", {"method": "gd", "positive": True}, "positive"),

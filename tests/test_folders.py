@@ -97,9 +97,18 @@ def test_a_key_never_replaces_a_column_of_the_file(houses, write, tmp_path):
 def test_keys_are_decoded_and_padded_ones_stay_labels(rng, write, tmp_path):
     for key in ("007", "7", "a%2Fb%20c", "__HIVE_DEFAULT_PARTITION__"):
         write(f"y\n{rng.normal()}\n{rng.normal()}\n", f"code={key}/a.csv")
-    with pytest.warns(pf.PlumbfitWarning, match="2 of"):
+    with pytest.warns(pf.PlumbfitWarning, match="2 rows"):
         model = pf.fit(tmp_path, "y ~ 0 + code")
     assert set(model.names) == {"code[007]", "code[7]", "code[a/b c]"}
+
+
+@pytest.mark.parametrize(
+    "where", ["month <= 2", "month == '02' | month == 1", "day < '2024-03-01'"]
+)
+def test_padded_keys_and_dates_can_be_compared(write, tmp_path, where):
+    for month in ("01", "02", "03", "10"):
+        write(f"y\n1\n{month}\n", f"month={month}/day=2024-{month}-05/a.csv")
+    assert pf.fit(tmp_path, "y ~ 1", where=where).intercept == 1.25
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def place(request, source, tmp_path):
 def refusal(source, method, covariance):
     """The reason that a cell must give, if it has no answer."""
     if covariance != "classical" and method in WITHOUT_ROBUST_ERRORS:
-        return "standard errors do not hold with"
+        return "standard errors are not offered with"
     if source == "dask" and method in IN_ORDER:
         return "cannot run on Dask"
     if source == "update" and (covariance != "classical" or method in REREADING):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import linprog
-from truth import assert_same_model, digits, errors, parameters
+from truth import assert_same_model, digits, errors, parameters, plumbfit
 
 import plumbfit as pf
 from plumbfit.engine.rows import SourceRows
@@ -324,7 +324,7 @@ def test_intervals_of_coefficients_cover(rng, method):
         (lambda t: pf.fit(t, "wage ~ 1 | training ~ voucher", method="median"), "Two-stage"),
         (lambda t: pf.fit(t, "wage ~ training", method="huber", penalty="ridge"), "penalty"),
         (lambda t: pf.fit(t, "wage ~ training", method="huber", sd=1), "Use weights"),
-        (lambda t: pf.fit(t, "wage ~ training", method="median", cov="HC1"), "do not hold"),
+        (lambda t: pf.fit(t, "wage ~ training", method="median", cov="HC1"), "not offered"),
         (lambda t: pf.fit(t, "wage + w ~ training", method=pf.Quantile([0.1, 0.9])), "one target"),
         (lambda t: pf.fit(t, "wage ~ w", method=pf.Quantile([0.1, 0.9]), window=9), "one quantile"),
         (lambda t: pf.fit(t, "wage ~ training", method="huber").update(t), "rows again"),
@@ -361,3 +361,50 @@ def test_check_says_when_those_methods_would_not_help(wages):
     for formula in "wage ~ training", "wage ~ training | worker":
         advice = influence(pf.fit(wages, formula), wages)
         assert "1 row decides this fit: row 9 of" in advice and "far out in x" in advice
+
+
+def test_an_absorbed_factor_blames_the_rows_that_its_dummies_would(rng):
+    table = pd.DataFrame({"x": rng.normal(size=100), "g": rng.choice(list("abc"), 100)})
+    table["y"] = table.x + rng.normal(size=100) + 100 * (table.index == 50)
+    for formula in "y ~ x | g", "y ~ x + g":
+        assert influence(pf.fit(table, formula), table).startswith("1 row decides this fit: row 50")
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 1e6), (1, 1e30), (3, 1e3), (2, 1e9)])
+def test_check_names_rows_that_are_so_far_out_that_the_fit_passes_through_them(rng, count, size):
+    x, y = rng.normal(size=(2, 100))
+    y += 2 * x
+    x[9 : 9 + count] = size
+    advice = influence(pf.fit(x, y), x, y)
+    assert advice.startswith(f"{count} row") and "row 9" in advice and "far out in x" in advice
+
+
+@pytest.mark.parametrize(("count", "rows"), [(10, 100), (21, 1000), (90, 20_000)])
+def test_check_counts_many_outliers_however_they_are_written(rng, count, rows):
+    table = pd.DataFrame({"x": rng.normal(size=rows), "y": rng.normal(size=rows), "f": 1})
+    table.loc[: count - 1, "y"] = 1e6
+    assert influence(pf.fit(table, "y ~ x"), table).startswith(f"{count} rows decide")
+    table = table[count - 1 :].assign(f=lambda own: np.where(own.y == 1e6, 2, 1))
+    assert influence(pf.fit(table, "y ~ x", frequencies="f"), table).startswith("1 row decides")
+
+
+@pytest.mark.filterwarnings("ignore::plumbfit.PlumbfitWarning")
+@pytest.mark.parametrize("case", ["level of 1", "level of 3", "level of 5", "weights"])
+def test_a_quantile_finds_little_in_noise_where_few_rows_carry_a_term(rng, case):
+    found = []
+    for _ in range(100):
+        x, y, logs = rng.normal(size=(3, 1000))
+        if case == "weights":
+            model = pf.fit(x, y, method="median", weights=np.exp(3 * logs))
+        else:
+            model = pf.fit(1.0 * (np.arange(1000) < int(case[-1])), y, method=pf.Quantile(0.9))
+        found.append(abs(model.coef[0]) > 2 * model.stderr[0])
+    assert np.mean(found) <= 0.08
+
+
+def test_the_command_line_lists_the_worst_rows_of_a_resistant_fit(rng, write, tmp_path):
+    table = pd.DataFrame({"x": rng.normal(size=50), "y": rng.normal(size=50)})
+    table.loc[[7, 20], "y"] = -90, 50
+    pf.fit(table, "y ~ x", method="huber").save(tmp_path / "m.json")
+    run = plumbfit("diagnose", tmp_path / "m.json", write(table.to_csv()), "--top", 2)
+    assert [line.split(",")[0] for line in run.stdout.splitlines()[1:]] == ["8", "21"]

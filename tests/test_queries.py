@@ -97,7 +97,7 @@ def test_sqlite_keeps_every_digit_in_a_column_of_mixed_types(rng, tmp_path, firs
 @pytest.mark.filterwarnings("ignore::plumbfit.PlumbfitWarning")
 def test_numeric_dates_and_nulls_arrive_intact(postgres):
     sql = """SELECT NULLIF(i, 7)::numeric / 7 + 1e6 AS x, (i % 3)::numeric(4, 2) AS g,
-        date '1600-02-28' + i * i AS day, timestamp '2024-01-01' + i * i * i * interval '7.1 s' AS t,
+        date '1600-02-28' + i * i AS day, timestamp '2024-01-01' + i^3 * interval '7.1 s' AS t,
         i % 2 = 0 AS even, sin(i)::real AS y, '{}'::jsonb AS unused FROM generate_series(1, 60) i"""
     frame = execute(postgres, sql).to_pandas(ignore_metadata=True).drop(columns="unused")
     frame["x"] = [float(Decimal(own)) if isinstance(own, str) else None for own in frame.x]

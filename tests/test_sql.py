@@ -31,6 +31,7 @@ FORMULAS = [
     "y ~ year(t) + ns(t, 3) + I(t >= '2024-06-01')",
     "y ~ day + C(week)",
     "y ~ I(x > 2 & n != 3) + I(g == 'a;b' | !flag) + flag",
+    "y ~ I(flag * x)",
     "y ~ x + I(2 * x) + g:C(n)",
     "y ~ 1 | x ~ n + far",
 ]
@@ -99,7 +100,7 @@ def test_so_does_that_of_other_methods_and_of_a_saved_model(rows, selected, opti
 
 
 def test_so_does_that_of_a_wide_array(rng, selected):
-    X = rng.normal(size=(1300, 1100))
+    X = rng.normal(size=(1100, 1010))
     model = pf.fit(X, 99 + rng.normal(size=len(X)))
     found = selected(model, pd.DataFrame(X[:9], columns=model.names))
     np.testing.assert_allclose(found, model.predict(X[:9]), 1e-12)

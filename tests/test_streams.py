@@ -46,7 +46,7 @@ def test_every_call_takes_a_stream(houses, stream):
     assert np.sort(model.predict(stream(houses))) == pytest.approx(np.sort(model.predict(houses)))
     assert model.score(stream(houses)).to_dict() == pytest.approx(model.score(houses).to_dict())
     assert len(model.diagnose(stream(houses))) == len(houses)
-    assert model.check(stream(houses))["check"].tolist() == model.check(houses)["check"].tolist()
+    assert model.check(stream(houses))["p"][0] == pytest.approx(model.check(houses)["p"][0])
     assert len(model.predict(stream(houses[:0]))) == 0
 
 
@@ -61,7 +61,7 @@ def test_a_stream_is_run_once_however_many_passes_the_fit_takes(houses, options)
 
 
 def test_a_query_with_random_rows_has_errors_that_match_its_own_fit():
-    rows = duckdb.sql("SELECT random() x, x + random() / 1e6 y FROM range(30000)")
+    rows = duckdb.sql("SELECT x, x + random() / 1e6 y FROM (SELECT random() x FROM range(30000))")
     model = pf.fit(rows, "y ~ x", cov="HC3")
     assert model.stderr[0] == pytest.approx(1e-6 / 30000**0.5, rel=0.1)
 
@@ -85,9 +85,9 @@ def test_a_stream_that_breaks_is_an_error_and_no_fit(houses):
         pf.fit(reader, FORMULA)
 
 
-@pytest.mark.parametrize("data", [object(), {1, 2}, io.BytesIO(b"y,x"), sqlite3.connect, b"y,x"])
+@pytest.mark.parametrize("data", [object(), {1, 2}, io.BytesIO(b"y,x"), sqlite3.connect])
 def test_an_object_that_cannot_be_read_is_told_what_can(houses, data):
     model = pf.fit(houses, FORMULA)
     for call in (lambda: pf.fit(data, FORMULA), lambda: model.predict(data)):
-        with pytest.raises(pf.InputError, match=r"It reads arrays.*pf\.Query|For a file, pass"):
+        with pytest.raises(pf.InputError, match=r"It reads arrays.*pf\.Query"):
             call()

@@ -213,8 +213,8 @@ def test_check_points_out_a_code_for_missing(houses, column, code):
     assert len(pf.fit(houses, formula).check(houses)) == 4
     houses.loc[[5, 100, 230], column] = code
     table = pf.fit(houses, formula).check([houses[:50], houses[50:]])
-    assert list(table["test"][4:]) == ["missing_code"]
-    assert f'"{column}" holds {code} on 3 rows' in table["advice"][4]
+    assert list(table["test"][4:]) == ["influence", "missing_code"]
+    assert f'"{column}" holds {code} on 3 rows' in table["advice"][5]
     assert len(pf.fit(houses, formula, missing=code).check(houses)) == 4
 
 

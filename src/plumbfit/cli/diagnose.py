@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 from plumbfit.cli import common
@@ -24,7 +24,9 @@ def diagnose(
     output: common.RowsOutput = None,
     top: Annotated[
         int | None,
-        common.text_option("N", "Only the N rows of greatest Cook's distance, numbered from 1."),
+        common.text_option(
+            "N", "Only the N rows of greatest Cook's distance or, without it, residual."
+        ),
     ] = None,
     keep: common.Keep = None,
     query: common.QueryText = None,
@@ -39,30 +41,46 @@ def diagnose(
     write = common.rows_writer(output, [model, *data])
     names = column_names(fit)
     kept = common.kept_columns(keep, ["row", *names])
-    if top is not None and not fit.has_leverage:
+    if top is not None and not fit.has_leverage and not fit.spec.method.resists_outliers:
         raise InputError(
             "--top goes by Cook's distance, which only plain least squares has, with one absorbed "
             "factor at most."
         )
-    results = Diagnosis(
-        fit, common.rows_in(data, query), None, given(flags, UPDATE_KEYWORDS)
-    ).stream(kept)
+    rows = common.rows_in(data, query)
+    results = Diagnosis(fit, rows, None, given(flags, UPDATE_KEYWORDS)).stream(kept)
     if top is None:
         write(
             result_table(batch, kept, dict(zip(names, own, strict=True))) for batch, own in results
         )
     else:
-        write(_most_influential(results, names, kept, checked_count(top, "--top")))
+        distances_of = _cooks_distances if fit.has_leverage else _sizes_of_residuals
+        write(_worst(results, names, kept, checked_count(top, "--top"), distances_of))
 
 
-def _most_influential(
-    results: Iterator[tuple[Batch, Array]], names: tuple[str, ...], kept: list[str], count: int
+def _cooks_distances(columns: dict[str, Array]) -> Array:
+    """A row of leverage 1 has none, and comes first."""
+    import numpy as np
+
+    from plumbfit.inference.scores import FULL_LEVERAGE
+
+    return np.where(columns["leverage"] > FULL_LEVERAGE, np.inf, columns["cooks_distance"])
+
+
+def _sizes_of_residuals(columns: dict[str, Array]) -> Array:
+    return abs(columns["residual"])
+
+
+def _worst(
+    results: Iterator[tuple[Batch, Array]],
+    names: tuple[str, ...],
+    kept: list[str],
+    count: int,
+    distances_of: Callable[[dict[str, Array]], Array],
 ) -> Iterator[Any]:
-    """One table. A row of leverage 1 has no distance, and comes first."""
+    """One table, whose rows are numbered from 1."""
     import numpy as np
     import pyarrow as pa
 
-    from plumbfit.inference.scores import FULL_LEVERAGE
     from plumbfit.report.writers import result_table
 
     best = None
@@ -70,7 +88,7 @@ def _most_influential(
     rows_before = 0
     for batch, values in results:
         columns = dict(zip(names, values, strict=True))
-        distances = np.where(columns["leverage"] > FULL_LEVERAGE, np.inf, columns["cooks_distance"])
+        distances = distances_of(columns)
         rows = np.flatnonzero(
             distances >= (best_distances[-1] if len(best_distances) == count else 0)
         )

@@ -233,7 +233,8 @@ def _configured(flag: str, kinds: dict[str, Any], name: str, settings: dict[str,
     if name not in kinds:
         raise InputError(f"{flag} must be one of {', '.join(kinds)}, not {quoted(name)}.")
     for setting in settings.keys() - kinds[name].__dataclass_fields__.keys():
-        takers = (other for other, kind in kinds.items() if setting in kind.__dataclass_fields__)
+        takers = [other for other, kind in kinds.items() if setting in kind.__dataclass_fields__]
+        takers = [setting] if setting in takers else takers  # the median has no other quantile
         raise InputError(f"{flag_of(setting)} goes with {flag} {' or '.join(takers)}.")
     return kinds[name](**settings)
 

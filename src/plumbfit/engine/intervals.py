@@ -38,12 +38,13 @@ def refusal(fit: Fit, of_mean: bool) -> str | None:
     if not of_mean and fit.spec.method.resists_outliers:
         return (
             f"{fit.title} assumes no shape for the noise, so it has no prediction interval. Bound "
-            'the line with kind="mean", or new rows with pf.Quantile([0.025, 0.975]).'
+            'the line with kind="mean" (--mean), or new rows with pf.Quantile([0.025, 0.975]) '
+            "(--quantile 0.025,0.975)."
         )
     if not of_mean and not fit.spec.method.is_least_squares:
         return (
             "Total least squares has no prediction interval, since a new x is noisy too. Use "
-            'kind="mean".'
+            'kind="mean" (--mean).'
         )
     return None
 

@@ -22,7 +22,7 @@ from plumbfit.moments.block import OFFSET, TARGET
 from plumbfit.moments.kernel import NotFiniteError
 from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
-from plumbfit.solvers.resistant.coordinates import Coordinates
+from plumbfit.solvers.resistant.coordinates import Plane
 from plumbfit.sources.batch import Batch, Source
 from plumbfit.sources.names import loose
 from plumbfit.words import counted, quoted
@@ -116,17 +116,16 @@ class Examiner:
         # Exact residuals, since an outlier drags the means that `scores` measures from.
         self.plane = None
         if fit.spec.method.resists_outliers:
-            self.plane = (
-                Coordinates(fit.scatter, index),
-                fit.scatter.units.working_parameters(fit.solution.parameters),
-            )
+            self.plane = Plane(fit.scatter, fit.solution.parameters, index)
         self.has_leverage = fit.has_leverage
         self.has_known_sd = statistics.has_known_sd
         self.sigma = statistics.noise_sd
         self.df_resid = statistics.df_resid
         self.parameters = fit.scatter.rows - statistics.df_resid
         self.norm = math.nan if statistics.perfect else statistics.residual_norm
-        self.root_mean_square = self.norm / math.sqrt(fit.scatter.rows)
+        self.typical_residual = self.norm / math.sqrt(fit.scatter.rows)
+        if self.downweighting and self.downweighting.scale:
+            self.typical_residual = self.downweighting.scale
 
     def _without_singletons(self, encoded: Encoded) -> Encoded:
         effects = self.predictor.effects
@@ -174,9 +173,7 @@ class Examined:
     @cached_property
     def residuals(self) -> Array:
         if self.examiner.plane:
-            coordinates, plane = self.examiner.plane
-            working = coordinates.residuals(self.encoded.block, plane)
-            return np.asarray(coordinates.units.data_target(working))
+            return self.examiner.plane.residuals(self.encoded.block)
         scores = self.examiner.scores
         if scores is None or self.examiner.predictor.effects:
             return self.observed - self.fitted

@@ -222,8 +222,8 @@ class Spec:
             )
         if self.covariance and (obstacle := self._obstacle_to_robust_errors()):
             raise InputError(
-                f"Robust and clustered standard errors do not hold with {obstacle}. Leave out one "
-                "of the two."
+                f"Robust and clustered standard errors are not offered with {obstacle}. Leave out "
+                "one of the two."
             )
 
     def _check_periods(self) -> None:

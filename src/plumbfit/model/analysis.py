@@ -109,13 +109,14 @@ def anova_table(fit: Fit, kind: Any) -> Table:
         method = anova.type_1 if kind == "I" else anova.type_2
     elif kind == "I":
         raise InputError(
-            'Sequential sums of squares need classical errors, and no instruments. Use kind="II".'
+            "Sequential sums of squares need classical errors, least squares and no instruments. "
+            'Use kind="II".'
         )
     else:
         assert statistics.errors
         grouped = fit.grouped_as_reported()
         method = anova.type_2_by_wald
-        notes.append(f"These are Wald tests with {statistics.errors.title} errors.")
+        notes.append(f"These are Wald tests. Errors: {statistics.errors.title}.")
     order = sorted(range(len(grouped.groups)), key=lambda at: grouped.groups[at].degree)
     shares = method(grouped, statistics, order)
     names = [grouped.groups[at].name for at in order]
@@ -183,8 +184,8 @@ def nested_table(fits: Sequence[Fit]) -> Table:
         _check_has_errors(fit)
         if not _has_sums_of_squares(fit):
             raise InputError(
-                "Comparing sums of squares needs classical errors, and no instruments. Test the "
-                "added terms with large.test(...), which uses the model's own."
+                "Comparing sums of squares needs classical errors, least squares and no "
+                "instruments. Test the added terms with large.test(...), which uses its own."
             )
     notes = []
     for pair in pairwise(fits):

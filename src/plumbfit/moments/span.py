@@ -15,6 +15,7 @@ from plumbfit.moments.rowwise import combine
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.working import WorkingRows
 from plumbfit.native.compiled import Array
+from plumbfit.native.extended import Extended
 
 _SLACK = 1e-6  # of a term's spread; a smaller departure changes no prediction that matters
 _NUMBERS_AT_ONCE = 2**20
@@ -74,6 +75,14 @@ class Relations:
 
     def broken_term(self, row: Block) -> int:
         return self._terms[int(np.argmax(self._broken(row)))]
+
+
+def screen_as_parameters(scatter: Scatter) -> Extended:
+    """Their prediction is near 0 for a row that keeps the relations of the fitted ones."""
+    shares = Relations(scatter, {}).screen
+    parameters = Extended.of([0.0, *scatter.units.working_columns(shares)[:-1]])
+    parameters[0] = -(scatter.mean @ shares)
+    return parameters
 
 
 class Screened:

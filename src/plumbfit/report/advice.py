@@ -12,6 +12,7 @@ from plumbfit.sources.cells.numerals import number_label
 from plumbfit.words import counted, quoted
 
 _LEVEL = 0.05
+_MOST_NAMED = 20
 _MANY_ROWS = 100  # per parameter, past which estimates are nearly normal whatever the noise
 _ALL_CLEAR = {
     "heteroskedasticity": "No sign of unequal noise.",
@@ -67,17 +68,21 @@ def _advice(test: str, outcome: Outcome, fit: Fit) -> str:
     return advice + " The test assumes equal, independent noise." * bool(is_classical)
 
 
-def _of_decisive_rows(decisive: Decisive) -> str:
+def _of_decisive_rows(decisive: Decisive, fit: Fit) -> str:
     count = len(decisive.places)
     tables = defaultdict(list)
-    for place in decisive.places:
+    for place in decisive.places[:_MOST_NAMED]:
         row, _, table = place.partition(" of ")
         tables[table].append(row)
     places = "; ".join(f"{', '.join(rows)} of {table}" for table, rows in tables.items())
+    places += f", and {count - _MOST_NAMED} more" * (count > _MOST_NAMED)
+    rows_decide = "At least " * decisive.may_be_more + counted(count, "row")
+    rows_decide += " decides" if count == 1 else " decide"
+    dummies = ", with the factor as C(...)" * bool(fit.design.absorbed)
     caution = " Neither resists a row that is far out in x, as here." * decisive.is_far_in_x
     return (
-        f"{counted(count, 'row')} {'decides' if count == 1 else 'decide'} this fit: {places}. Look "
-        'for a mistake there, or use method="huber" or "median" (--method huber).' + caution
+        f'{rows_decide} this fit: {places}. Look for a mistake there, or use method="huber" or '
+        f'"median" (--method huber){dummies}.{caution}'
     )
 
 
@@ -87,7 +92,7 @@ def check_table(fit: Fit, findings: Findings) -> Table:
         for test, outcome in findings.outcomes.items()
     ]
     if decisive := findings.decisive:
-        rows.append(("influence", decisive.distance, math.nan, _of_decisive_rows(decisive)))
+        rows.append(("influence", decisive.distance, math.nan, _of_decisive_rows(decisive, fit)))
     for column, value, count in findings.suspects:
         code = number_label(float(f"{value:.7g}") if value % 1 else value)
         advice = (

@@ -18,6 +18,7 @@ from plumbfit.words import quoted
 _NO_VALUE = "", "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _NUMBER = re.compile(rf"(?:{_WHOLE.pattern})(\.[0-9]*[1-9]|\.0)?")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _LOG_OF_VERSIONS = re.compile(r"_delta_log|\.hoodie|.*\.metadata\.json")
 
 
@@ -55,15 +56,20 @@ def key_columns(keys: Sequence[dict[str, str | None]]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for name in dict.fromkeys(name for own in keys for name in own):
         values = [own.get(name) for own in keys]
-        are_numbers = all(value is None or _NUMBER.fullmatch(value) for value in values)
-        columns[name] = np.array(values, float) if are_numbers else Text.of(values)
+        present = set(filter(None, values))
+        if all(map(_NUMBER.fullmatch, present)):
+            columns[name] = np.array(values, float)
+        else:
+            are_dates = all(map(_DATE.match, present))
+            columns[name] = replace(Text.of(values), categorical=not are_dates)
     return columns
 
 
 def _repeated(column: Any, file: int, rows: int) -> Any:
     if isinstance(column, Text):
         code = column.codes[file]
-        return Text(np.full(rows, min(code, 0)), [column.labels[code]] * bool(code >= 0))
+        labels = [column.labels[code]] * bool(code >= 0)
+        return Text(np.full(rows, min(code, 0)), labels, column.categorical)
     return np.full(rows, column[file])
 
 

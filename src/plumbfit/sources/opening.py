@@ -67,7 +67,8 @@ def open_table(data: Any, reading: Reading, picker: Picker | None = None) -> Sou
         from plumbfit.sources.streams import LibraryStream
 
         return LibraryStream(data, reading)
-    if isinstance(data, Iterator) and not hasattr(data, "execute"):
+    is_handle = hasattr(data, "execute") or hasattr(data, "readline")
+    if isinstance(data, Iterator) and not is_handle:
         return TableIterator(data, reading)
     if parts and all(_is_frame(part) for part in parts):
         return Concatenated(parts, partial(memory_table, reading=reading), rereadable=True)

@@ -35,9 +35,9 @@ def _residuals(rows: Examined) -> Cloud | None:
 
 
 def _standardized(rows: Examined) -> Array:
-    """A method with no leverage has its residuals over their root mean square."""
+    """A method with no leverage has its residuals over Huber's scale, or their root mean square."""
     examiner = rows.examiner
-    return rows.standardized if examiner.has_leverage else rows.weighted / examiner.root_mean_square
+    return rows.standardized if examiner.has_leverage else rows.weighted / examiner.typical_residual
 
 
 def _scale(rows: Examined) -> Cloud | None:

@@ -8,7 +8,7 @@ from plumbfit.design.formula.expressions import Category
 from plumbfit.design.nesting import as_table_design
 from plumbfit.engine.fit import Fit
 from plumbfit.errors import InputError
-from plumbfit.moments.span import Relations
+from plumbfit.moments.span import screen_as_parameters
 from plumbfit.native.extended import Extended
 from plumbfit.report.sql.dialects import Dialect, dialect_named, literal
 from plumbfit.report.sql.values import Speller, case
@@ -85,11 +85,7 @@ class _Writer:
         leaves = dict.fromkeys(own for own in decided if own.name is not None or own.is_derived)
         guards = [f"{speller.value(own)} IS NOT NULL" for own in leaves]
         if fit.redundant_terms and not fit.solution.is_shrunk:
-            scatter = fit.scatter
-            shares = Relations(scatter, {}).screen
-            mixture = Extended.of([0.0, *scatter.units.working_columns(shares)[:-1]])
-            mixture[0] = -(scatter.mean @ shares)
-            guards.append(f"abs({_sum(self.linear(mixture))}) < 0.5")
+            guards.append(f"abs({_sum(self.linear(screen_as_parameters(fit.scatter)))}) < 0.5")
         return guards
 
     def expression(self) -> str:

@@ -80,6 +80,10 @@ class Speller:
             return literal(CONSTANTS[value] if expression.operation == "constant" else value)
         if self._design.blueprint.kinds[expression.name] == "time":
             return self._days(expression.name, 0.0)
+        if self._design.blueprint.kinds[expression.name] == "category":
+            truths = {f"'{word}'": literal(value) for word, value in TRUTH.items()}
+            truth = case(f"lower({self._call('label', expression.name)})", truths)
+            return f"coalesce({truth}, {self._call('label_number', expression.name)})"
         number = self._call("number", expression.name)
         for marker in sorted(self._markers):
             number = f"NULLIF({number}, {literal(marker)})"

@@ -162,6 +162,18 @@ class Coordinates:
         return whitened
 
 
+class Plane:
+    """A fitted one, in the data's units."""
+
+    def __init__(self, scatter: Scatter, parameters: Extended, index: Mapping[Label, int]) -> None:
+        self._coordinates = Coordinates(scatter, index)
+        self._plane = scatter.units.working_parameters(parameters)
+
+    def residuals(self, block: Block) -> Array:
+        working = self._coordinates.residuals(block, self._plane)
+        return np.asarray(self._coordinates.units.data_target(working))
+
+
 def copies(block: Block) -> Array:
     """How many rows each stands for."""
     frequencies: Array | None = block.extras.get("frequencies")

@@ -30,6 +30,13 @@ _QUARTILES = np.array([0.25, 0.75])
 _FEW_BEYOND = 5  # rows for each parameter
 _WIDEST = 9  # bandwidths, beyond which a row adds less than rounding does
 _MANY_TIED = 0.05
+_SELF_MADE = 0.35  # the share of a density that the rows on the plane may supply, among many rows
+_BLIND_SHARE = 0.1  # wide, since the kernel mixes a little of each direction into the others
+_TOO_FEW = Note(
+    "Some terms rest on too few rows near this quantile, through a rare level, uneven weights or "
+    "little data, so they have no standard errors.",
+    warns=True,
+)
 
 
 class _Spread(NamedTuple):
@@ -104,11 +111,21 @@ def _kernels(searches: Sequence[QuantileSearch], rows: Rows) -> dict[QuantileSea
     return kernels
 
 
+def _has_ties(search: QuantileSearch, kernel: _Kernel) -> bool:
+    return kernel.tied > max(2 * search.coordinates.size, _MANY_TIED * search.coordinates.rows)
+
+
+class _Products(NamedTuple):
+    moments: list[
+        Moments
+    ]  # under the kernel of each and then, if the rows are weighted, under none
+    on_planes: Array  # for each, the whitened products of the rows that it passes through
+
+
 def _products(
     bandwidths: dict[QuantileSearch, float], is_weighted: bool, block: Block
-) -> list[Moments]:
-    """Under the kernel of each and then, if the rows are weighted, under none."""
-    each = []
+) -> _Products:
+    each, on_planes = [], []
     for search, bandwidth in bandwidths.items():
         residuals, weights = _weighted_residuals(search, block)
         squares = weights * weights * copies(block)
@@ -117,11 +134,34 @@ def _products(
         each.append(
             replace(replace(block, extras={}).take(near), weights=densities * squares[near])
         )
-    return list(map(Moments.of, each + [replace(block, weights=squares)] * is_weighted))
+        on = np.flatnonzero(residuals == 0)
+        whitened = search.coordinates.whitened(block.take(on))
+        on_planes.append(whitened * squares[on] @ whitened.T)
+    each += [replace(block, weights=squares)] * is_weighted
+    return _Products(list(map(Moments.of, each)), np.array(on_planes))
 
 
-def _merged_products(parts: list[list[Moments]]) -> list[Moments]:
-    return list(map(merge, zip(*parts, strict=True)))
+def _merged_products(parts: list[_Products]) -> _Products:
+    moments, on_planes = zip(*parts, strict=True)
+    return _Products(list(map(merge, zip(*moments, strict=True))), add_up(list(on_planes)))
+
+
+def _self_made(densities: Array, meat: Array, on_plane: Array, rows: int) -> Array | None:
+    """The directions along which the density is mostly that of the rows that fix the plane.
+
+    Their residuals are 0 whatever the noise, so the errors there would be far too small. A
+    few rows can also huddle by chance, so the share is averaged with that in the usual density.
+    """
+    inverse = np.linalg.inv(meat)
+    usual = inverse * (len(meat) / np.sum(inverse * densities))
+    shares, directions = np.linalg.eig((np.linalg.inv(densities) + usual) / 2 @ on_plane)
+    # Among few rows, the kernel is so wide that the errors are too large anyway.
+    found = directions[:, shares.real > min(_SELF_MADE + 4 * len(meat) / rows, 0.999)]
+    if not found.size:
+        return None
+    # Rounding can give equal shares a pair of complex directions.
+    basis: Array = np.linalg.qr(found.real + found.imag)[0]
+    return basis
 
 
 def _doubts(search: QuantileSearch, kernel: _Kernel) -> tuple[Note, ...]:
@@ -130,7 +170,7 @@ def _doubts(search: QuantileSearch, kernel: _Kernel) -> tuple[Note, ...]:
         text = "At least half of the residuals are alike, so their density is unknown"
         return (Note(f"{text}, and there are no standard errors.", warns=True),)
     notes = []
-    if kernel.tied > max(2 * size, _MANY_TIED * rows):
+    if _has_ties(search, kernel):
         text = (
             f"The fit passes through {counted(int(kernel.tied), 'row')}. These standard errors "
             "assume a target without such ties, so they are only a rough guide."
@@ -152,13 +192,21 @@ def kernel_errors(
         if kernel.spread
     }
     errors = {}
+    notes = {search: _doubts(search, kernels[search]) for search in searches}
     if bandwidths:
-        moments = rows.fold(partial(_products, bandwidths, is_weighted), _merged_products)
-        products = [whitened_products(scatter, own) for own in moments]
+        sums = rows.fold(partial(_products, bandwidths, is_weighted), _merged_products)
+        products = [whitened_products(scatter, own) for own in sums.moments]
         weight = scatter.units.working_weights(1.0)
         meat = products[-1] if is_weighted else np.eye(len(products[0])) * weight
-        for (search, bandwidth), densities in zip(bandwidths.items(), products, strict=False):
-            bread = np.linalg.inv(densities) * (bandwidth * math.sqrt(math.tau))
+        for search, densities, on_plane in zip(bandwidths, products, sums.on_planes, strict=False):
+            kernel = kernels[search]
+            bread = np.linalg.inv(densities) * (bandwidths[search] * math.sqrt(math.tau))
             matrix = search.quantile * (1 - search.quantile) * bread @ meat @ bread
-            errors[search] = Errors("by a kernel", matrix, noise=kernels[search].spread ** 2)
-    return [(errors.get(search), _doubts(search, kernels[search])) for search in searches]
+            blind = None
+            if not _has_ties(search, kernel):
+                blind = _self_made(densities, meat, on_plane, scatter.rows)
+            errors[search] = Errors(
+                "by a kernel", matrix, blind, _BLIND_SHARE, noise=kernel.spread**2
+            )
+            notes[search] += (_TOO_FEW,) * (blind is not None)
+    return [(errors.get(search), notes[search]) for search in searches]

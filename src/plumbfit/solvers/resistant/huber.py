@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from plumbfit.checks import checked_number
+from plumbfit.errors import InputError
 from plumbfit.inference.errors import Errors
 from plumbfit.inference.scores import Scores
 from plumbfit.moments.passes import Needs
@@ -18,6 +19,7 @@ from plumbfit.solvers.base import Downweighting, Method, Problem, Solution
 if TYPE_CHECKING:  # most fits never load the search
     from plumbfit.solvers.resistant.huber_search import HuberSearch
 
+_LEAST_C = 0.1
 _NO_SCALE = Note(
     "The fit passes through at least half of the rows, so its scale is 0, any other row has the "
     "weight 0, and there are no standard errors.",
@@ -59,6 +61,11 @@ class Huber(Method):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "c", checked_number(self.c, "c", inclusive=False))
+        if self.c < _LEAST_C:
+            raise InputError(
+                f"With c below {_LEAST_C}, too few rows are left to give errors. The estimate is "
+                'then nearly the median, so use method="median".'
+            )
 
     def solve(self, problem: Problem) -> Solution:
         from plumbfit.solvers.resistant.huber_limit import settle_without_scale

@@ -144,7 +144,7 @@ def _merged_by_search(
 def unsettled(title: str) -> ConvergenceError:
     return ConvergenceError(
         f"{title} did not converge in {MOST_PASSES} passes. Terms that are nearly dependent can "
-        "cause this, so leave one of those out."
+        "cause this, and so can weights that span more than 20 powers of ten."
     )
 
 
