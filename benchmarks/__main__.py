@@ -18,6 +18,7 @@ from benchmarks import (
     panels,
     processes,
     reading,
+    sources,
 )
 from plumbfit.native.threads import thread_count
 
@@ -44,12 +45,14 @@ SECTIONS = {
         processes.start_up,
         processes.files,
         reading.untidy,
+        sources.sources,
+        sources.source_memory,
         exact.chart,
     )
 }
 LIBRARIES = (
     "numpy numba scipy pyarrow pandas polars polars-ds polars-ols scikit-learn "
-    "scikit-learn-intelex statsmodels pyfixest odrpack dask"
+    "scikit-learn-intelex statsmodels pyfixest odrpack dask duckdb pyreadstat adbc-driver-manager"
 )
 
 

@@ -31,13 +31,17 @@ def _status(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
+def peak_memory():
+    return _status("VmHWM")
+
+
 def _extra_memory(run):
     """The rise in peak resident memory, where Linux reports it."""
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
         before = _status("VmRSS")
         run()
-        return max(_status("VmHWM") - before, 0)
+        return max(peak_memory() - before, 0)
     return math.nan
 
 

@@ -42,7 +42,7 @@ class Candidate(NamedTuple):
 
 class Decisive(NamedTuple):
     places: list[str]
-    distance: float  # Cook's, of the first of them, in the noise of the other rows
+    distance: float  # Cook's, the greatest, in the noise of the other rows
     is_far_in_x: bool
     may_be_more: bool
 
@@ -102,8 +102,9 @@ class _Step(NamedTuple):
     squares_left: float
 
 
-def _left_out(candidates: list[Candidate], most: int) -> Iterator[_Step]:
-    _, _, residuals, leverage, whitened, levels, shares, _ = map(
+def _left_out(candidates: list[Candidate], most: int, far_first: bool) -> Iterator[_Step]:
+    """Under the fit that rows far out in x make, ordinary rows look influential too."""
+    _, _, residuals, leverage, whitened, levels, shares, is_far = map(
         np.array, zip(*candidates, strict=True)
     )
     hat = whitened @ whitened.T + np.sqrt(np.outer(shares, shares)) * (levels == levels[:, None])
@@ -114,7 +115,7 @@ def _left_out(candidates: list[Candidate], most: int) -> Iterator[_Step]:
         is_in &= hat.diagonal() < FULL_LEVERAGE
         room = np.where(is_in, 1 - hat.diagonal(), np.inf)
         shifts = hat.diagonal() * (residuals / room) ** 2
-        at = int(np.argmax(shifts))
+        at = int(np.argmax(np.where(is_far & is_in & far_first, np.inf, shifts)))
         if not shifts[at]:
             return
         is_in[at] = False
@@ -131,20 +132,18 @@ def decisive_rows(candidates: list[Candidate], df: float, parameters: float) -> 
         return None
     far = [own for own in candidates if own.is_far_out]
     far *= bool(sum(own.leverage for own in far) > _NEARLY_ALL)
-    every = list(_left_out(candidates, max(int(df // 3), 1)))
+    every = list(_left_out(candidates, max(int(df // 3), 1), bool(far)))
     halving = [n for n, own in enumerate(every, 1) if own.squares > own.squares_left]
     steps = every[: max(min(_USUAL_ROWS, int(df // _ROWS_FOR_EACH)), 1, *halving)]
     noise = steps[-1].squares_left / (df - len(steps)) if steps else math.nan
     distances = np.array([own.shift for own in steps]) / (noise * parameters)
     named = steps[: np.flatnonzero(distances > 1 + _FEW_ROWS / df).max(initial=-1) + 1]
-    may_be_more = any(own.squares > _GROSS * noise for own in every[len(named) :])
-    if far:  # under so wrong a fit, ordinary rows look influential too
-        named = [own for own in named if own.candidate.is_far_out or own.squares > _GROSS * noise]
-    elif not named:
+    if not named and not far:
         return None
+    may_be_more = any(own.squares > _GROSS * noise for own in every[len(named) :])
     return Decisive(
         [*dict.fromkeys(own.place for own in [*(step.candidate for step in named), *far])],
-        float(named[0].shift / (noise * parameters)) if named else math.nan,
+        float(distances.max()) if named else math.nan,
         bool(far) or any(own.leverage > _HIGH_LEVERAGE for own in named),
         len(named) == _MOST_ROWS or may_be_more,
     )

@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from plumbfit.sources.batch import HEAD_ROWS, Batch, Conventions, Source, Wanted, first_batches
+from plumbfit.sources.columns import unwrapped
 from plumbfit.sources.files import File
 from plumbfit.sources.names import find_columns, tidy
 from plumbfit.sources.pandas_schema import PandasSchema
@@ -57,7 +58,8 @@ class Typed(Source):
 
     def column(self, stored: Any, position: int, as_text: bool) -> Any:
         """The raw column for one of a table's."""
-        return self._pandas.restored(self._schema.names[position], stored)
+        restored = self._pandas.restored(self._schema.names[position], stored)
+        return unwrapped(restored) if restored is stored and not as_text else restored
 
     def as_batches(
         self, tables: Iterable[Any], positions: Sequence[int], wanted: Wanted

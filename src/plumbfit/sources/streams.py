@@ -92,7 +92,7 @@ def _of_lazy_frame(frame: Any, positions: list[int]) -> Tables:
 
     wide = pl.selectors.by_dtype(pl.Int128)  # which Arrow lacks
     chosen = frame.select(pl.nth(positions)).with_columns(wide.cast(pl.String))
-    for part in chosen.collect_batches(chunk_size=batch_rows(len(positions)), lazy=True):
+    for part in chosen.collect_batches(lazy=True):
         yield part.to_arrow()
 
 
