@@ -95,3 +95,13 @@ def test_sas():
     frame = pd.DataFrame({"x": range(8), "g": list("abababab"), "y": [1, 4, 2, 8, 5, 7, 3, 9]})
     path = Path(__file__).parent / "fixtures" / "generated.sas7bdat"
     assert_same_model(pf.fit(path, "y ~ x + g"), pf.fit(frame, "y ~ x + g"))
+
+
+def test_codes_are_not_taken_for_labels_and_the_order_of_files_changes_no_term(rng, tmp_path):
+    paths = [tmp_path / "a.dta", tmp_path / "b.dta"]
+    for path, codes in zip(paths, [range(1, 9), [1, 4, 8]], strict=True):
+        frame = pd.DataFrame({"e": np.resize(codes, 24), "y": rng.normal(size=24)})
+        pyreadstat.write_dta(frame, path, variable_value_labels={"e": {1: "none", 8: "all"}})
+    assert_same_model(pf.fit(paths, "y ~ e"), pf.fit(paths[::-1], "y ~ e"))
+    with pytest.raises(pf.InputError, match="holds numbers, but is compared with the label"):
+        pf.fit(paths, "y ~ I(e == 'all')").predict(frame)

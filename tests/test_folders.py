@@ -118,3 +118,11 @@ def test_a_folder_that_cannot_be_read_says_why(write, tmp_path, name, message):
     write("", name)
     with pytest.raises(pf.PlumbfitError, match=message):
         pf.fit(tmp_path, "y ~ x")
+
+
+def test_numbered_folders_are_read_in_the_order_of_their_numbers(write, tmp_path):
+    for month in range(1, 13):
+        write(f"y\n{month}\n", f"month={month}/a.csv")
+    write("y\n0\n", "month=NULL/a.csv")
+    found = pf.fit({"month": [1, 2], "y": [1, 2]}, "y ~ month").predict(tmp_path)
+    np.testing.assert_allclose(found, [*range(1, 13), np.nan])

@@ -15,7 +15,7 @@ import plumbfit as pf
 
 pytestmark = pytest.mark.filterwarnings("ignore::plumbfit.PlumbfitWarning")
 ODD = 'it\'s "odd"; --'
-LABELS = ["O'Brien", "a;b", '"); DROP TABLE t; --', "back\\", "Köln", "$$ %s ? :x", "/*"]
+LABELS = ["O'Brien", "a;b", '"); DROP TABLE t; --', "back\\", "Köln", "$$ %s ? :x", "/*", "tab\t"]
 FORMULAS = [
     "y ~ 1",
     "y ~ 0 + x + n",
@@ -32,6 +32,8 @@ FORMULAS = [
     "y ~ day + C(week)",
     "y ~ I(x > 2 & n != 3) + I(g == 'a;b' | !flag) + flag",
     "y ~ I(flag * x)",
+    "y ~ I(single > 0.1) + I(-0.3 == single)",
+    "y ~ C(single)",
     "y ~ x + I(2 * x) + g:C(n)",
     "y ~ 1 | x ~ n + far",
 ]
@@ -49,6 +51,7 @@ def rows():
             "far": 1e7 + rng.normal(size=count),
             "g": rng.choice(LABELS, count),
             ODD: rng.choice(LABELS, count),
+            "single": rng.choice(np.float32([0.1, 0.2, -0.3]), count),
             "flag": rng.random(count) < 0.5,
             "t": start + pd.to_timedelta(rng.integers(6e13, size=count), "us"),
             "day": (start + pd.to_timedelta(rng.integers(999, size=count), "D")).date,

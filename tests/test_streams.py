@@ -91,3 +91,10 @@ def test_an_object_that_cannot_be_read_is_told_what_can(houses, data):
     for call in (lambda: pf.fit(data, FORMULA), lambda: model.predict(data)):
         with pytest.raises(pf.InputError, match=r"It reads arrays.*pf\.Query"):
             call()
+
+
+def test_a_reader_that_was_used_already_is_no_empty_table(houses):
+    model = pf.fit(reader := pa.table(houses).to_reader(), FORMULA)
+    for call in model.predict, model.update:
+        with pytest.raises(pf.InputError, match="used already"):
+            call(reader)

@@ -26,6 +26,8 @@ class Extras:
     def __post_init__(self) -> None:
         if self.partial_terms and not (self.plot or self.report):
             raise InputError("--partial goes with --plot or --report.")
+        if self.report == "-":
+            raise InputError("--report writes a file, so give it a name, such as report.html.")
         if self.plot:
             from plumbfit.report.plots.style import picture_format
 

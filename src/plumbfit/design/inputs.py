@@ -24,6 +24,7 @@ from plumbfit.sources.cells.meaning import (
     read_numbers,
     read_numbers_or_times,
 )
+from plumbfit.sources.cells.numerals import PLAIN
 from plumbfit.sources.cells.spellings import TRUTH
 from plumbfit.sources.columns import DURATION, Numbers, Text
 from plumbfit.words import quoted
@@ -113,6 +114,12 @@ def read_derived(batch: Batch, part: Expression) -> Array:
         return _compared_with_date(batch, name, part.operation, part.operands[1].operands[0])
     labels = read_labels(batch, name)
     text = canonical_label(part.operands[1].operands[0], []) or ""
+    column = batch.column(name) if batch.is_typed(name) and labels.labels else None
+    if isinstance(column, Numbers) and not column.is_time and not PLAIN.fullmatch(text):
+        raise InputError(
+            f"Column {quoted(name)} of {batch.conventions.name} holds numbers, but is compared "
+            f"with the label {quoted(text)}. Give it labels, or compare it with a number."
+        )
     spellings = {text.lower(), text.upper(), text.title()} if text.lower() in TRUTH else {text}
     holds = [(label in spellings) == (part.operation == "==") for label in labels.labels]
     answers: Array = np.array([*holds, np.nan])[labels.codes]

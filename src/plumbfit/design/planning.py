@@ -38,6 +38,7 @@ from plumbfit.sources.cells.numerals import parse_numeral
 from plumbfit.sources.cells.spellings import unit_name
 from plumbfit.sources.columns import (
     DURATION,
+    Coded,
     Column,
     Numbers,
     Text,
@@ -224,6 +225,10 @@ def _profile(name: str, head: list[Batch]) -> Profile:
     raw = head[0].raw[name]
     if is_usable_in_place(raw) and len(raw) and raw[0] == raw[0] and not _UNNAMED.fullmatch(name):
         return _PLAIN_NUMBERS
+    if isinstance(raw, Coded):  # an age whose one label is "89 or older" is a number
+        columns = (batch.raw[name] for batch in head)
+        labels = {label for own in columns if isinstance(own, Coded) for label in own.labels}
+        return _PLAIN_NUMBERS if len(labels) > 2 * raw.named else Profile("category")
     counts: Counter[str] = Counter()
     batches = [batch for batch in head if batch.rows] or head[:1]
     for batch in batches:

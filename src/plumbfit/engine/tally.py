@@ -54,7 +54,7 @@ class RowCounts:
         if self.weightless:
             raise InputError("All the weights are zero, so there are no rows to fit.")
         if self.excluded:
-            raise InputError(f"None of the {self.excluded:,} rows meets the where condition.")
+            raise InputError(f"None of the {self.excluded:,} rows read meets the where condition.")
         raise InputError(f"There are no rows to fit in {table}.")
 
     def all_notes(self) -> list[Note]:

@@ -93,6 +93,7 @@ class Coded(Text):
     """Labels that stand for numbers, which arithmetic and conditions use."""
 
     numbers: Array = field(default_factory=lambda: np.zeros(0))  # for each row
+    named: int = 0  # how many of the labels were given, and are not just their numbers
 
     def take(self, rows: Array) -> Coded:
         return replace(self, codes=self.codes[rows], numbers=self.numbers[rows])

@@ -15,7 +15,7 @@ from plumbfit.sources.columns import Text
 from plumbfit.sources.names import find_columns, loose, tidy
 from plumbfit.words import quoted
 
-_NO_VALUE = "", "__HIVE_DEFAULT_PARTITION__"
+_NO_VALUE = "", "NULL", "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _NUMBER = re.compile(rf"(?:{_WHOLE.pattern})(\.[0-9]*[1-9]|\.0)?")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -31,6 +31,12 @@ def _refuse(error: OSError) -> NoReturn:
     raise InputError(f"Cannot read the folder {quoted(error.filename)}: {error.strerror}.")
 
 
+def _natural_order(path: str) -> tuple[list[Any], str]:
+    """So that month=2 comes before month=10."""
+    parts = re.split("([0-9]+)", path.replace(os.sep, "\0"))
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], path
+
+
 def files_below(folder: str) -> list[str]:
     paths = []
     for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
@@ -41,7 +47,7 @@ def files_below(folder: str) -> list[str]:
             )
         folders[:] = [name for name in folders if not is_hidden(name)]
         paths += [os.path.join(parent, name) for name in names if not is_hidden(name)]
-    return sorted(paths)
+    return sorted(paths, key=_natural_order)
 
 
 def keys_of(path: str, folder: str) -> dict[str, str | None]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from plumbfit import limits
 from plumbfit.errors import MissingExtraError
 from plumbfit.sources.arrow import TypedFile, batch_rows, resized
 from plumbfit.sources.batch import HEAD_ROWS
@@ -59,8 +60,13 @@ def _labelled(column: Numbers | Text, labels: dict[Any, str]) -> Text:
     else:
         codes = np.union1d(list(labels), column.values[~column.missing()]).tolist()
         places = np.where(column.missing(), -1, np.searchsorted(codes, column.values))
-        coded = Coded(places, [], True, True, column.values)
+        coded = Coded(places, [], True, True, column.values, len(labels))
     return coded.relabelled([labels.get(code) or _spelled(code) for code in codes])
+
+
+def _are_too_many(column: Numbers, labels: dict[Any, str]) -> bool:
+    """To be levels, so that spelling each would be wasted."""
+    return len(np.unique(column.values)) > max(limits.TERMS, 2 * len(labels))
 
 
 class StatisticalFile(TypedFile):
@@ -76,7 +82,6 @@ class StatisticalFile(TypedFile):
         self.rows = metadata.number_rows
         names = metadata.column_names
         self._labels = [_value_labels(metadata, name) for name in names]
-        self._are_categories: dict[int, bool] = {}
         self.describe(pa.schema([(name, pa.null()) for name in names]), reading)
 
     def _read(self, **options: Any) -> Any:
@@ -99,15 +104,10 @@ class StatisticalFile(TypedFile):
             yield from resized([self._table(names, 0, 0)], step)
 
     def column(self, stored: Any, position: int, as_text: bool) -> Any:
-        """Numbers of which few have a label, as an age of "89 or older" has, stay numbers."""
         labels = self._labels[position]
         column = to_column(stored) if labels else None
         if column is None or (isinstance(column, Numbers) and column.is_time):
             return stored
-        if isinstance(column, Numbers) and not as_text:
-            if position not in self._are_categories:
-                unlabelled = np.setdiff1d(column.values[~column.missing()], list(labels))
-                self._are_categories[position] = len(unlabelled) <= len(labels)
-            if not self._are_categories[position]:
-                return column
+        if isinstance(column, Numbers) and not as_text and _are_too_many(column, labels):
+            return column
         return _labelled(column, labels)

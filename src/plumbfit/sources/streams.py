@@ -87,6 +87,14 @@ def _of_reader(reader: Any, positions: list[int]) -> Tables:
         yield from (batch.select(positions) for batch in reader)
 
 
+def _of_single_use(reader: Any, positions: list[int]) -> Tables:
+    tables = _of_reader(reader, positions)
+    if (first := next(tables, None)) is None:
+        raise InputError("The reader gave no batches, so there are no rows. Was it used already?")
+    yield first
+    yield from tables
+
+
 def _of_lazy_frame(frame: Any, positions: list[int]) -> Tables:
     import polars as pl
 
@@ -103,8 +111,14 @@ def _of_relation(relation: Any, positions: list[int]) -> Tables:
 
 
 def _of_dataset(dataset: Any, positions: list[int]) -> Tables:
+    from pyarrow.dataset import ParquetFileFormat, ParquetFragmentScanOptions
+
     columns = [dataset.schema.names[position] for position in positions]
-    yield from dataset.to_batches(columns=columns, batch_readahead=1, fragment_readahead=2)
+    # With threads, or with its own buffering, Arrow reads ahead without limit.
+    options: dict[str, Any] = {"use_threads": False, "batch_readahead": 1, "fragment_readahead": 2}
+    if isinstance(getattr(dataset, "format", None), ParquetFileFormat):
+        options["fragment_scan_options"] = ParquetFragmentScanOptions(pre_buffer=False)
+    yield from dataset.to_batches(columns=columns, **options)
 
 
 def _untyped(names: Iterable[str]) -> Any:
@@ -127,7 +141,8 @@ class LibraryStream(Stream):
             else:
                 is_scanner = hasattr(data, "projected_schema")
                 reader = data.to_reader() if is_scanner else pa.RecordBatchReader.from_stream(data)
-                schema, self._run = reader.schema, partial(_of_reader, reader)
+                run = _of_single_use if isinstance(data, pa.RecordBatchReader) else _of_reader
+                schema, self._run = reader.schema, partial(run, reader)
         self.describe(schema, reading)
 
     def run(self, positions: list[int]) -> Tables:

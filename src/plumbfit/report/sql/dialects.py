@@ -8,6 +8,7 @@ from plumbfit.errors import InputError
 from plumbfit.words import listed, quoted
 
 _UNSPELLABLE = re.compile("[\0\ud800-\udfff]")
+_LABEL = "trim(CAST({0} AS TEXT), ' ' || chr(9) || chr(10) || chr(13) || chr(160))"
 # Each template takes its argument as {0}.
 _FUNCTIONS = {
     "log": "ln({0})",
@@ -20,7 +21,7 @@ _FUNCTIONS = {
     "hour": "EXTRACT(HOUR FROM {0})",
     "number": "CAST({0} AS DOUBLE PRECISION)",
     "not_nan": "NULLIF({0}, CAST('NaN' AS DOUBLE PRECISION))",
-    "label": "trim(CAST({0} AS TEXT))",
+    "label": _LABEL,
     "microseconds": "EXTRACT(EPOCH FROM {0}) * 1000000",
     "local_microseconds": "EXTRACT(EPOCH FROM CAST({0} AS TIMESTAMP)) * 1000000",
 }
@@ -68,6 +69,7 @@ _NUMERIC = (
     "CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END"  # or else '' would be 0
 )
 _SQLITE = {
+    "label": _LABEL.replace("chr", "char"),
     "cbrt": "(sign({0}) * power(abs({0}), 1e0 / 3))",
     "year": f"CAST(strftime('%Y', {_CLOCK}) AS REAL)",
     "month": f"CAST(strftime('%m', {_CLOCK}) AS INTEGER)",

@@ -5,6 +5,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from fractions import Fraction
 
+import numpy as np
+
+from plumbfit.design.formula.evaluation import Scope, rounded
 from plumbfit.design.formula.expressions import (
     COMPARISONS,
     CONSTANTS,
@@ -33,6 +36,10 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 def _is_number(label: str) -> bool:
     is_short = PLAIN.fullmatch(label) and abs(float(label)) < 2**53
     return bool(is_short and label == number_label(float(label)))
+
+
+def _as_float32(number: float) -> float:
+    return float(np.float32(number)) if abs(number) < 3e38 else number
 
 
 def _truth(condition: str) -> str:
@@ -94,6 +101,17 @@ class Speller:
         value = self.value(expression)
         return self._dialect.call("not_nan", value) if expression.columns() else value
 
+    def _at_one_precision(self, side: Expression, other: Expression) -> str:
+        """As in `predict`, a float32 column's 0.1 equals the number 0.1."""
+        value = self._compared(side)
+        if side.name is None or other.columns():
+            return value
+        number = float(rounded(Scope({}, {}, self._design.learned).evaluate(other)))
+        single = _as_float32(number)
+        if single == number:
+            return value
+        return f"CASE {value} WHEN {literal(single)} THEN {literal(number)} ELSE {value} END"
+
     def value(self, expression: Expression) -> str:
         operation, operands, depth = expression
         if not depth:
@@ -109,7 +127,8 @@ class Speller:
             return f"({self.less(operands[0], centre)} / {literal(scale)})"
         symbol = _OPERATORS.get(operation, operation)
         if operation in COMPARISONS:
-            return _truth(f" {symbol} ".join(map(self._compared, operands)))
+            sides = map(self._at_one_precision, operands, operands[::-1])
+            return _truth(f" {symbol} ".join(sides))
         if expression.is_condition:
             truths = [f"{self._compared(own)} <> 0" for own in operands]
             return _truth(f"NOT {truths[0]}" if operation == "!" else f" {symbol} ".join(truths))
@@ -176,7 +195,11 @@ class Speller:
                 own: [str(n)] for own, n in numbers.items()
             }
         if all(map(_is_number, labels)):
-            return self._call("label_number", name), {own: [literal(float(own))] for own in labels}
+            taken = set(map(float, labels))
+            return self._call("label_number", name), {
+                own: list(map(literal, [float(own), *{_as_float32(float(own))} - taken]))
+                for own in labels
+            }
         truths = {own.lower() for own in labels}
         if truths <= TRUTH.keys() and len(truths) == len(labels):
             spellings = {own: [text(own.lower()), f"'{TRUTH[own.lower()]:.0f}'"] for own in labels}

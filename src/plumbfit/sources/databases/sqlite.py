@@ -6,6 +6,7 @@ From such a row on, Python's own driver reads the cells, which is exact but slow
 """
 
 import os
+import re
 import sqlite3
 from contextlib import closing
 from itertools import islice
@@ -61,6 +62,10 @@ class SqliteStream(DatabaseStream):
             statement = self.connect(driver("sqlite").connect(self._address))
             statement.set_options(**{"adbc.sqlite.query.batch_rows": str(_ROWS_AT_ONCE)})
             self._reader = self.execute(statement, sql, reading)
+
+    def explained(self, error: Exception) -> str:
+        """Without the query, which can hold secrets."""
+        return re.split(r"\s+query: ", str(error))[0].rpartition("[SQLite] ")[2]
 
     def _check_selects(self) -> None:
         """ADBC would ignore a second statement, and VACUUM INTO writes even so."""
