@@ -39,7 +39,7 @@ def changed(array, index, value):
         (X, X[:, :0], {}, "at least one column"),
         (X, None, {}, "Say what to fit"),
         (X, "y", {}, "no column names"),
-        (None, Y, {}, "dimensions"),
+        (None, Y, {}, "type NoneType. It reads arrays"),
         (X, Y, {"weights": changed(Y, 3, -1)}, '"weights" holds -1 at row 3'),
         (X, Y, {"weights": changed(Y, 3, np.nan)}, "nan at row 3"),
         (X, Y, {"weights": Y * 0}, "All the weights are zero"),

@@ -243,3 +243,15 @@ def test_what_the_meat_cannot_see_passes_through_the_bread(rng):
     X, y = np.c_[rng.normal(size=40), np.eye(40)[0]], rng.normal(size=40)
     assert np.isfinite(pf.fit(X, y, cov="HC0").stderr[0])
     assert np.isnan(pf.fit(X, y, cov="HC0", method=WithScores(Mixing)).stderr[0])
+
+
+@pytest.mark.parametrize("shape", [(3,), (90, 1), (500, 4), (2000, 17), (300, 64)])
+def test_the_quick_way_for_few_rows_gives_the_planned_fit_to_the_bit(rng, shape):
+    X, y = 1e6 + rng.normal(size=shape), rng.normal(size=shape[0])
+    for layout in X, np.asfortranarray(X), X.repeat(2, axis=0)[::2]:
+        own = y.copy()
+        quick, planned = pf.fit(layout, own), pf.fit(layout, own, intercept=True)
+        own[:] = 0  # the model must not look at the rows again
+        assert quick.coef.tolist() == planned.coef.tolist()
+        assert quick.to_dict() == planned.to_dict()
+        assert not quick.coef.flags.writeable

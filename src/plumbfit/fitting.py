@@ -1,17 +1,23 @@
 """`fit`."""
 
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from plumbfit.engine.fit import warn_of_notes
 from plumbfit.engine.job import Job, new_job
 from plumbfit.engine.spec import KEYWORDS
+from plumbfit.engine.training import plain_fit
 from plumbfit.keywords import taking
-from plumbfit.model.model import trained
+from plumbfit.model.model import Model, deferred, trained
+from plumbfit.moments import few_rows
 from plumbfit.sources.open_streams import closing_streams
+
+_FLOAT64 = np.dtype(np.float64)
 
 
 @taking(KEYWORDS)
-@closing_streams
 def fit(data: Any, y: Any = None, **keywords: Any) -> Any:
     """Fit y = Xw + b by least squares.
 
@@ -27,6 +33,27 @@ def fit(data: Any, y: Any = None, **keywords: Any) -> Any:
         InputError: the data, formula or options cannot be used as given.
         FitError: the method has no answer for this data.
     """
+    model = None if keywords else _of_few_rows(data, y)
+    return model or _by_job(data, y, keywords)
+
+
+def _of_few_rows(X: Any, y: Any) -> Model | None:
+    """Planning would take most of such a fit's time."""
+    if type(X) is not np.ndarray or type(y) is not np.ndarray:
+        return None
+    if X.dtype is not _FLOAT64 or y.dtype is not _FLOAT64 or y.ndim != 1:
+        return None
+    matrix = X[:, None] if X.ndim == 1 else X
+    if matrix.ndim != 2 or len(matrix) != len(y) or not 0 < matrix.shape[1] <= few_rows.MOST_TERMS:
+        return None
+    if not (found := few_rows.solved(matrix, y)):
+        return None
+    estimates, sums, frame = found
+    return deferred(estimates, partial(plain_fit, sums, frame, len(y)))
+
+
+@closing_streams
+def _by_job(data: Any, y: Any, keywords: dict[str, Any]) -> Any:
     job = new_job(data, y, keywords)
     if not job.makes_many:
         return trained(job)

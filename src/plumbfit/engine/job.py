@@ -58,11 +58,11 @@ class Job:
         return Encoder(self.design, bind_roles(roles, self.source.names) if roles else {})
 
 
-_default_spec = cache(Spec)
+default_spec = cache(Spec)
 
 
 def new_job(data: Any, y: Any, keywords: Mapping[str, Any]) -> Job:
-    spec, arrays = Spec.of(keywords) if keywords else (_default_spec(), {})
+    spec, arrays = Spec.of(keywords) if keywords else (default_spec(), {})
     if isinstance(y, list | tuple) and y and _are_names(y, data):
         y = " + ".join(map(ticked, y))
     if isinstance(data, str) and _is_formula_first(data, y):

@@ -6,23 +6,27 @@ from dataclasses import replace
 from typing import cast
 
 from plumbfit.design.base import Design, TermList
+from plumbfit.design.matrix import matrix_design
 from plumbfit.design.table import TableDesign
 from plumbfit.engine.fit import Fit
-from plumbfit.engine.job import Job
+from plumbfit.engine.job import Job, default_spec
 from plumbfit.engine.lagging import Lagged, describe_lags
 from plumbfit.engine.learning import learned_design
 from plumbfit.engine.plan import Plan, make_plan
 from plumbfit.engine.rows import SourceRows
 from plumbfit.engine.spec import Spec
-from plumbfit.engine.tally import RowCounts, Tally, merge_tallies
+from plumbfit.engine.tally import ALL_ROWS, RowCounts, Tally, merge_tallies
 from plumbfit.engine.tallying import first_pass
 from plumbfit.errors import ConvergenceError
 from plumbfit.inference.errors import from_known_noise
 from plumbfit.moments.factor import Factor
 from plumbfit.moments.operator import ScatterOperator
 from plumbfit.moments.passes import NO_ROWS, Rows
+from plumbfit.moments.precision import FLOAT64_PRECISION
 from plumbfit.moments.scatter import Scatter
 from plumbfit.moments.sparse_scatter import SparseScatter
+from plumbfit.moments.state import Moments
+from plumbfit.native.compiled import Array
 from plumbfit.native.extended import Extended
 from plumbfit.solvers.base import Problem, Solution, unfinished
 from plumbfit.sources.spool import rereadable
@@ -133,6 +137,14 @@ def fit_of_tally(
         if error.history is not None and not matrix_free:
             error.run = fit_of(unfinished(error.history))
         raise
+
+
+def plain_fit(sums: Array, frame: Array, rows: int) -> Fit:
+    """That of float64 arrays with no options, from their moments."""
+    design = matrix_design(len(frame[0]) - 2, True)
+    labels = design.terms({}).labels
+    moments = Moments(sums, frame, labels, (FLOAT64_PRECISION,) * len(labels), rows)
+    return fit_of_tally(default_spec(), design, Tally({ALL_ROWS: moments}, RowCounts(rows)))
 
 
 def _solve(

@@ -48,6 +48,8 @@ def critical_value(level: float, df: Any) -> Any:
             f"level must be at least 0.5 and below 1, not {level!r}. It is the share that an "
             "interval covers: 0.95 for 95%."
         )
+    if isinstance(df, int | float):
+        return -stdtrit(df, (1 - level) / 2)
     distinct, places = np.unique(df, return_inverse=True)
     return -stdtrit(distinct, (1 - level) / 2)[places].reshape(np.shape(df))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn, cast
@@ -40,10 +41,18 @@ class Model:
     method is NaN.
     """
 
-    _fit: Fit
+    _make_fit: Callable[[], Fit]  # of one that `deferred` made
 
     def __init__(self, fit: Fit) -> None:
         self.__dict__["_fit"] = fit
+
+    @cached_property
+    def _fit(self) -> Fit:
+        return self._make_fit()
+
+    @cached_property
+    def _estimates(self) -> Array:
+        return self._fit.estimates
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("A Model cannot be changed. Use update() or fit() to get a new one.")
@@ -74,12 +83,12 @@ class Model:
 
     @property
     def coef(self) -> Array:
-        return self._fit.estimates[1:]
+        return self._estimates[1:]
 
     @property
     def intercept(self) -> float:
         """0.0 if the model has none."""
-        return float(self._fit.estimates[0])
+        return float(self._estimates[0])
 
     @property
     def stderr(self) -> Array:
@@ -424,6 +433,14 @@ class Model:
 def _announced(fit: Fit) -> Model:
     fit.warn()
     return Model(fit)
+
+
+def deferred(estimates: Array, make_fit: Callable[[], Fit]) -> Model:
+    """The rest of it is made when it is first asked for."""
+    estimates.setflags(write=False)
+    model = Model.__new__(Model)
+    model.__dict__.update(_estimates=estimates, _make_fit=make_fit)
+    return model
 
 
 def trained(job: Job) -> Model:

@@ -40,7 +40,7 @@ class Unfitted(Model):
         return Unfitted, tuple(self.__dict__.values())
 
     @property
-    def _fit(self) -> NoReturn:  # type: ignore[override]
+    def _fit(self) -> NoReturn:
         raise FitError(self.summary())
 
     def summary(self) -> str:

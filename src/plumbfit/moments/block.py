@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ TARGET = -1
 OFFSET = "offset"  # in `Block.extras`: what was taken from the target, and belongs in a prediction
 LEVELS = "levels"  # likewise: the number of the row's level in each absorbed factor
 LEVERAGE = "leverage"  # likewise: what absorbed effects add to the row's leverage
-_SLAB_WORK = 2**21  # exact products; fewer take less time than waking a thread
+SLAB_WORK = 2**21  # exact products; fewer take less time than waking a thread
 
 
 def target_labels(count: int) -> tuple[int, ...]:
@@ -55,9 +55,22 @@ NO_SPARSE = Sparse(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), 0)
 
 def _address(array: Array) -> int:
     """`array.ctypes` takes a twentieth of a small fit's time, so it is the last resort."""
+    if not array.flags.carray:
+        array = array.T
     if array.flags.carray and array.size:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     return array.ctypes.data
+
+
+def addresses_of(arrays: Sequence[Array]) -> Array:
+    """For each: address, row step, column step, width and item size."""
+    described: list[int] = []
+    for array in arrays:
+        if array.ndim == 1:
+            described += _address(array), array.strides[0], 0, 1, array.itemsize
+        else:
+            described += _address(array), *array.strides, array.shape[1], array.itemsize
+    return np.array(described, np.int64).reshape(-1, 5)
 
 
 @dataclass(slots=True)
@@ -95,14 +108,7 @@ class Block:
         return self.rows if frequencies is None else int(frequencies.sum())
 
     def addresses(self) -> Array:
-        """For each dense array: address, row step, column step, width and item size."""
-        described: list[int] = []
-        for array in self.dense:
-            if array.ndim == 1:
-                described += _address(array), array.strides[0], 0, 1, array.itemsize
-            else:
-                described += _address(array), *array.strides, array.shape[1], array.itemsize
-        return np.array(described, np.int64).reshape(-1, 5)
+        return addresses_of(self.dense)
 
     def slabs(self, work_per_row: int, most: int = 64) -> list[tuple[slice, Array]]:
         """Equal ranges of rows for threads to share, each with its `addresses`.
@@ -110,7 +116,7 @@ class Block:
         They depend on the shape alone, so the thread count changes no result.
         """
         addresses = self.addresses()
-        worthwhile = self.rows * work_per_row // _SLAB_WORK
+        worthwhile = self.rows * work_per_row // SLAB_WORK
         count = worthwhile and min(worthwhile, most, self.rows // ROWS) & -2
         if count < 2 or self.sparse.width:
             return [(slice(0, self.rows), addresses)]
@@ -196,12 +202,12 @@ class Block:
 
         Only the first column of each label is shifted.
         """
-        left = np.append(origin, 0.0)
-        shifts = np.zeros(self.dense_width)
-        terms, first = np.unique(positions[: self.dense_width], return_index=True)
-        shifts[first] = left[terms]
-        left[terms] = 0.0
-        return shifts, left[:-1]
+        left = [*origin.tolist(), 0.0]
+        shifts = []
+        for position in positions[: self.dense_width].tolist():
+            shifts.append(left[position])
+            left[position] = 0.0
+        return np.array(shifts), np.array(left[:-1])
 
     def dense_chunks(self, shifts: Array, step: int) -> Iterator[tuple[slice, Array]]:
         """`step` rows at a time: (which, the dense columns less `shifts` as (columns, rows))."""

@@ -55,14 +55,14 @@ def eliminate(
     step = _ROWS_AT_ONCE * (1 + WORK_PER_CALL // (_ROWS_AT_ONCE * size * size + 1))
     rank = 0
     for first in range(0, size, step):
-        rank = _eliminate_rows(
+        rank = eliminate_rows(
             table, noise, terms, most_kept, rough, apart, first, first + step, rank
         )
     return rank
 
 
 @kernel
-def _eliminate_rows(
+def eliminate_rows(
     table: Array,
     noise: Array,
     terms: int,
@@ -107,6 +107,15 @@ def _eliminate_rows(
     return rank
 
 
+def _unit_lower(parts: Array) -> Array:
+    """The lower triangle of each, with ones on the first's diagonal. np.tril is slow to start."""
+    size = parts.shape[1]
+    places = np.arange(size)
+    rows = np.where(places[:, None] > places, parts, 0.0)
+    rows[0].flat[:: size + 1] = 1.0
+    return rows
+
+
 @dataclass(slots=True)
 class Factor:
     """A matrix S after `eliminate`: V S Vᵀ is diagonal, for the unit lower triangle V."""
@@ -126,11 +135,12 @@ class Factor:
     @property
     def pivots(self) -> Array:
         """Each term's residual sum of squares after the earlier ones; 0 if it is dependent."""
-        return np.diagonal(self.table[0])[: self.terms]
+        pivots: Array = self.table[0].diagonal()[: self.terms]
+        return pivots
 
     @property
     def kept(self) -> Array:
-        return np.flatnonzero(self.pivots)
+        return self.pivots.nonzero()[0]
 
     @property
     def dependent(self) -> tuple[int, ...]:
@@ -145,15 +155,13 @@ class Factor:
 
     def triangle(self) -> Extended:
         """The rows of V for the kept terms: (rank, terms)."""
-        rows = np.tril(self.table[:, : self.terms, : self.terms], -1)
-        np.fill_diagonal(rows[0], 1.0)
+        rows = _unit_lower(self.table[:, : self.terms, : self.terms])
         return Extended(rows if self.rank == self.terms else rows[:, self.kept])
 
     def whitener(self) -> Array:
         """W, with W S Wᵀ = I and WᵀW = S⁻¹ on the kept terms: (rank, terms)."""
-        rows = np.tril(self.table[0, : self.terms, : self.terms], -1)
-        np.fill_diagonal(rows, 1.0)
-        kept = self.kept
+        [rows] = _unit_lower(self.table[:1, : self.terms, : self.terms])
+        kept = slice(None) if self.rank == self.terms else self.kept
         whitener: Array = rows[kept] / np.sqrt(self.pivots[kept])[:, None]
         return whitener
 

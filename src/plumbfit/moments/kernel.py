@@ -152,7 +152,8 @@ def dense_sums(
                 scale = shifted(1.0, -frame[EXPONENT, 0])
                 for r in range(count):
                     v.write(weight_column + 8 * r, weights[start + r] * scale)
-            for j in range(width):
+            notes[_NORM, 0] = 1.42 * math.sqrt(count)
+            for j in range(int(weights is None), width):
                 column = panel + j * COLUMN
                 if j > 0:
                     if choosing:
@@ -195,6 +196,8 @@ def dense_sums(
             if i <= j < width:
                 value = tiles[t, cell] * notes[_SCALE, i] * notes[_SCALE, j]
                 sums[cell // cells, i, j] = sums[cell // cells, j, i] = value
+    if weights is None:
+        sums[0, 0, 0] = rows
     return True
 
 
@@ -255,6 +258,11 @@ def sparse_sums(
     return True
 
 
+def products_per_row(size: int) -> int:
+    """With the cost of reading a row, in the same terms."""
+    return size * (size + 24) // 2
+
+
 @lru_cache(maxsize=64)
 def _most_slabs(rows: int, size: int, products: int) -> int:
     """Each slab's sums cost memory and a merge, which the `products` of its rows must outweigh."""
@@ -273,7 +281,7 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
     targets = block.targets
     if targets == 1 or block.labels[: width - 1][-targets:] != target_labels(targets):
         targets = 0  # or else the two parts of one target would not be multiplied
-    products = size * (size + 24) // 2 - targets**2 // 2
+    products = products_per_row(size) - targets**2 // 2
     slabs = block.slabs(products, _most_slabs(block.rows, size, products) if threaded else 1)
     sums = np.zeros((len(slabs), 2, size, size))
     frames = np.zeros((len(slabs), 3, size))
@@ -283,7 +291,8 @@ def cross_products(block: Block, plain_origin: Array | None, threaded: bool) -> 
         frames[:, ORIGIN, 1:width] = plain_origin
     if weights is not None:
         frames[:, EXPONENT, 0] = exponent_of(float(weights.max(initial=0.0)))
-    corners = tile_corners(width, PLAIN_SHAPE if plain else EXACT_SHAPE, targets)
+    first = int(weights is None and width > 1)  # the sum of the ones is known
+    corners = tile_corners(width, PLAIN_SHAPE if plain else EXACT_SHAPE, targets, first)
 
     def fill(number: int) -> None:
         rows, addresses = slabs[number]

@@ -19,7 +19,7 @@ MEAN_HIGH, MEAN_LOW, COLUMN_EXPONENT, COLUMN_ORIGIN, NORM, NOISE = range(6)
 
 
 @kernel
-def _data_parameters(rows: Array, sign: float, columns: Array, out: Array) -> bool:
+def data_parameters(rows: Array, sign: float, columns: Array, out: Array) -> bool:
     """Put sign·rows[:, -1] and their intercept in the data's units. False on overflow."""
     target = columns.shape[1] - 1
     intercept = columns[MEAN_HIGH, target], columns[MEAN_LOW, target]
@@ -138,7 +138,7 @@ class ScatterOperator:
     def parameters_of_last_row(self, table: Array, sign: float) -> Extended:
         """The same for sign·table[:, -1], which a factor's table gives without a copy."""
         out = np.empty((2, self.terms + 1))
-        if not _data_parameters(table, sign, self.columns, out):
+        if not data_parameters(table, sign, self.columns, out):
             raise FitError(
                 "A coefficient is too large or too small for a float64. Rescale the columns."
             )

@@ -27,10 +27,11 @@ from plumbfit.native.pairs import add, divide, multiply, shifted
 # The moments are right to about 1e-30, so a residual norm is uncertain by about its square root.
 RESOLUTION = 2.0**-47
 ZERO_RESIDUAL = 2.0**-51
+_QUICK_TERMS = 64
 
 
 @kernel
-def _centre(
+def centre(
     sums: Array,
     frame: Array,
     place: Array,
@@ -114,7 +115,7 @@ class Scatter(ScatterOperator):
             self.columns[NOISE] = np.array([0.0, *moments.precision, 0.0])[place]
         terms = size - targets
         parts = self.matrix.parts
-        _centre(moments.sums, moments.frame, place, terms, intercept, parts, self.columns)
+        centre(moments.sums, moments.frame, place, terms, intercept, parts, self.columns)
         if moments.rounding is not None:
             inherited = np.array([0.0, *moments.rounding, 0.0])[place]
             self.columns[NOISE] += inherited
@@ -170,6 +171,13 @@ class Scatter(ScatterOperator):
             squares = spread.high + self.weight * offset**2
             floor = (ZERO_RESIDUAL * (np.abs(mixture.high) @ self.columns[NORM])) ** 2
         return np.where((squares <= floor) & np.isfinite(floor), 0.0, squares)
+
+    def rss(self, parameters: Extended) -> float:
+        """That of the optimum is in the factor already."""
+        is_quick = self.terms < _QUICK_TERMS and self._optimum is None and not self.fits_perfectly
+        if is_quick and (parameters.parts == self.optimum().parts).all():
+            return self.least_rss
+        return super().rss(parameters)
 
     @property
     def least_rss(self) -> float:

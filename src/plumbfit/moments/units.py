@@ -7,6 +7,7 @@ Only this package knows that. Others convert by the names below.
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Units:
         self._terms = column_exponents[:-1]
         self._target = column_exponents[-1]
 
-    @property
+    @cached_property
     def parameter_exponents(self) -> Array:
         exponents: Array = self._target - np.append(0, self._terms)
         return exponents

@@ -94,10 +94,10 @@ def _whitened(scatter: Scatter, mixtures: Extended | None) -> Array:
     """The intercept cancels heavily against the means, so this part is in extended precision."""
     factor = scatter.factor
     triangle = factor.triangle()
-    u = Extended.of(np.zeros((factor.rank + 1, scatter.terms + 1)))
-    u[1:, 1:] = triangle
-    u[1:, 0] = -(triangle @ scatter.mean[:-1])
-    u[0, 0] = 1.0
+    u = Extended(np.zeros((2, factor.rank + 1, scatter.terms + 1)))
+    u.parts[:, 1:, 1:] = triangle.parts
+    u.parts[:, 1:, 0] = -(triangle @ scatter.mean[:-1]).parts
+    u.parts[0, 0, 0] = 1.0
     lengths = np.sqrt(np.append(scatter.weight, factor.pivots[factor.kept]))
     if mixtures is not None:
         u = u @ mixtures.T

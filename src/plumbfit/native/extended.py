@@ -114,7 +114,9 @@ class Extended:
 
     def _apply(self, operation: int, other: Any) -> Extended:
         other = Extended.of(other)
-        shape = np.broadcast_shapes(self.shape, other.shape)
+        shape = self.shape
+        if other.shape not in (shape, ()):
+            shape = np.broadcast_shapes(shape, other.shape)
         operands = []
         for parts in (self.parts, other.parts):
             if parts.size > 2 and parts.shape[1:] != shape:

@@ -28,15 +28,15 @@ _COLUMNS_IN_CACHE = 192
 
 
 @lru_cache(maxsize=16)
-def tile_corners(width: int, shape: tuple[int, int], apart: int = 0) -> Array:
+def tile_corners(width: int, shape: tuple[int, int], apart: int = 0, first: int = 0) -> Array:
     """The first (row, column) of each tile that covers an upper triangle, in cache order.
 
-    Among the last `apart` columns, only the diagonal is covered.
+    Among the last `apart` columns, only the diagonal is covered. The top row starts at `first`.
     """
     corners = [
         (i, j)
         for i in range(0, width, shape[0])
-        for j in range(i, width if i < width - apart else i + 1, shape[1])
+        for j in range(max(i, first), width if i < width - apart else max(i, first) + 1, shape[1])
     ]
     return np.array(sorted(corners, key=lambda corner: corner[1] // _COLUMNS_IN_CACHE), np.int64)
 

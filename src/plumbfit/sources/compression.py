@@ -18,6 +18,7 @@ from plumbfit.sources.spool import explaining_faults
 from plumbfit.words import listed
 
 FAULTS = EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
+EXTENSIONS = ".gz", ".bz2", ".xz", ".zst", ".zip"
 _TEXT_TABLE = re.compile(r".*\.(csv|tsv|tab|psv)", re.I)
 
 
@@ -63,4 +64,6 @@ def unpacked(raw: Any, name: str, stack: ExitStack) -> Any:
     for signature, opener in _OPENERS.items():
         if re.match(signature, start):
             return stack.enter_context(opener(raw))
+    if start and name.lower().endswith(EXTENSIONS):
+        raise InputError(f"Cannot read {name}: it is damaged, or not compressed as its name says.")
     return raw

@@ -11,6 +11,7 @@ import numpy as np
 
 from plumbfit.native.compiled import Array
 from plumbfit.notes import Note
+from plumbfit.sources import compression
 from plumbfit.sources.batch import Source
 from plumbfit.sources.files import File, Found, files_by_folder, signature
 from plumbfit.sources.folders import InFolders, key_columns, keys_of
@@ -32,7 +33,7 @@ FILE_READERS = {
     ),
 }
 _TEXT_READER = "plumbfit.sources.sheets.delimited:DelimitedFile"
-_TEXT_EXTENSIONS = ".csv", ".tsv", ".gz", ".bz2", ".xz", ".zst", ".zip"
+_TEXT_EXTENSIONS = ".csv", ".tsv", *compression.EXTENSIONS
 
 # From the keys of some files, with a row for each: which may hold a row that is wanted.
 Picker = Callable[[dict[str, Any]], Array | None]
