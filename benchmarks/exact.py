@@ -16,7 +16,8 @@ from benchmarks.data import problem, shape
 from benchmarks.harness import compare, heading, measure, show
 
 STANDARD = [
-    (100, 1), (1000, 10), (10**7, 1), (5 * 10**6, 4), (2 * 10**6, 10), (10**6, 30),
+    (100, 1), (1000, 10), (10_000, 2), (30_000, 5), (100_000, 5), (100_000, 30),
+    (10**7, 1), (5 * 10**6, 4), (2 * 10**6, 10), (10**6, 30), (300_000, 60),
     (500_000, 100), (150_000, 300), (50_000, 1000),
 ]  # fmt: skip
 
@@ -25,6 +26,7 @@ def fast_peers(X, y):
     """Each gets the data in its own format, prepared beforehand."""
     table = pl.DataFrame(X).with_columns(y=y)
     features = table.columns[:-1]
+    by_column = np.asfortranarray(X)
 
     def polars():
         found = table.select(polars_ds.lin_reg(*features, target="y", add_bias=True)).item()
@@ -32,6 +34,7 @@ def fast_peers(X, y):
 
     peers = {
         "polars-ds": polars,
+        "polars-ds's LR": lambda: LR(has_bias=True).fit(by_column, y).coeffs(),
         "Cholesky ridge": lambda: Ridge(0, solver="cholesky").fit(X, y).coef_,
     }
     with contextlib.suppress(ImportError):  # built for x86 only
@@ -43,6 +46,7 @@ def fast_peers(X, y):
 
 def _row(X, y, coef, note=""):
     target = 2 if X.shape[1] <= 30 else 1.5 if X.shape[1] < 200 else 1.2
+    target = 1 if len(X) < 10**5 and X.shape[1] <= 30 else target
     compare(shape(X) + note, lambda: pf.fit(X, y).coef, fast_peers(X, y), coef, target)
 
 
@@ -70,14 +74,15 @@ def drawn(rng):
 
 def others(rng):
     heading("Exact fit, other comparisons")
-    for rows, width in STANDARD[2:5]:
+    for rows, width in STANDARD[6:9]:
         X, y, coef = problem(rng, rows, width)
         peer = {"scikit-learn": lambda: LinearRegression().fit(X, y).coef_}
         compare(shape(X), lambda: pf.fit(X, y).coef, peer, coef, 10)
-    for rows, width in [*STANDARD[:2], (10_000, 30)]:
-        X, y, coef = problem(rng, rows, width)
-        peer = {"polars-ds's NumPy class": lambda: LR(has_bias=True).fit(X, y).coeffs()}
-        compare(shape(X), lambda: pf.fit(X, y).coef, peer, coef, 2)
+    X, y, coef = problem(rng, *STANDARD[-1])
+    products = len(X) * X.shape[1] ** 2 / 2
+    square = rng.normal(size=(round(products ** (1 / 3)),) * 2)
+    peak = {"as many products in OpenBLAS's dgemm": lambda: len(square @ square)}
+    compare(f"{shape(X)}, share of the float64 peak", lambda: pf.fit(X, y).coef[0], peak)
     for rows, width in (10**6, 30), (500_000, 100):
         X, y, coef = problem(rng, rows, width)
 

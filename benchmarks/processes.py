@@ -68,7 +68,7 @@ def start_up(rng):
         show("40-row CSV to a printed table", run(OURS, "fit", path, "y", runs=7), peer, 1.5)
         show("--help", run(OURS, "--help", runs=7), peer, 5)
         cold = run(OURS, "fit", path, "y", runs=1, env=os.environ | {"NUMBA_CACHE_DIR": folder})
-        show("The first fit, with compilation (target: under 10 s)", cold, {})
+        show("The first fit, with compilation (target: under 5 s)", cold, {})
 
 
 def _rounded_rows(rng, rows):
@@ -109,13 +109,15 @@ def files(rng):
             "CSV, 1 GB (target: 600 MiB)",
             ours,
             {"pandas + scikit-learn": run(SCIKIT_LEARN, csv, truth=coef, runs=1)},
-            2,
+            2.5,
         )
         show(
             "predict, CSV of 1 GB to CSV",
             run(OURS, "predict", model, csv, "--output", Path(folder, "out.csv"), runs=1),
             {},
         )
+        kept = "--output", Path(folder, "out.csv"), "--keep", "x0"
+        show("The same with --keep", run(OURS, "predict", model, csv, *kept, runs=1), {})
         _repeated(table, csv, 1e10)
         show(
             "CSV, 10 GB",

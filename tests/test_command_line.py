@@ -299,3 +299,12 @@ main()
 """
     run = python("-c", code, "fit", "h.csv", "price", timeout=100)
     assert (run.returncode, "Traceback" in run.stderr) == (130, False)
+
+
+def test_many_kept_labels_are_trimmed_and_stay_text(folder, houses):
+    labels = [f" id {row}" for row in range(24_000)]
+    labels[9_000:9_005] = "=1+1", "", "-2.5", "-2+3", "ß"
+    pd.concat([houses] * 100).assign(id=labels).to_csv("many.csv", index=False)
+    run = plumbfit("predict", "m.json", "many.csv", "--keep", "id")
+    kept = pd.read_csv(io.StringIO(run.stdout), keep_default_na=False).id.tolist()
+    assert kept[8_999:9_006] == ["id 8999", "'=1+1", "", "-2.5", "'-2+3", "ß", "id 9005"]

@@ -57,7 +57,7 @@ def test_command_line_examples(page, request):
 @pytest.mark.parametrize("page", pages_with("]("))
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
-        assert (page.parent / target).exists()
+        assert target.startswith("https://") or (page.parent / target).exists()
 
 
 def test_the_reference_names_everything_public():

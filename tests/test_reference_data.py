@@ -1,11 +1,14 @@
 """Certified values and real files, from the folder that PLUMBFIT_REFERENCE_DATA names."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from truth import digits, errors, parameters, plumbfit
+import scipy
+from truth import digits, errors, exact_fit, parameters, plumbfit
 
 import plumbfit as pf
 
@@ -36,9 +39,21 @@ def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def published(path):
+    """(the rows, the certified values) in one of NIST's own files."""
+    lines = path.read_text().splitlines()
+    certified = [line.split() for line in lines[:60] if re.match(r"\s+B\d+\s", line)]
+    names, coef, stderr = zip(*certified, strict=True)
+    values = {"coef": coef, "stderr": stderr, "intercept": "B0" in names}
+    return np.loadtxt(lines[60:]), values | {"degree": int(names[-1][1:])}
+
+
 def nist_problem(reference, name):
-    certified = read_json(reference / "nist/certified.json")[name]
-    table = np.loadtxt(reference / f"nist/{name}.csv", delimiter=",", skiprows=1)
+    if (path := reference / f"nist/{name}.dat").exists():
+        table, certified = published(path)
+    else:
+        certified = read_json(reference / "nist/certified.json")[name]
+        table = np.loadtxt(reference / f"nist/{name}.csv", delimiter=",", skiprows=1)
     X = table[:, 1:] if name == "Longley" else table[:, 1:] ** np.arange(1, certified["degree"] + 1)
     return X, table[:, 0], certified
 
@@ -55,14 +70,26 @@ def real_problem(reference, name):
 def test_nist_reaches_the_float64_ceiling(reference, name):
     X, y, certified = nist_problem(reference, name)
     model = pf.fit(X, y, intercept=certified["intercept"])
-    ceiling = read_json(reference / "nist/ceilings.json")[name]["digits_with_float64_design"]
+    ceiling = digits(
+        exact_fit(X, y, intercept=certified["intercept"]).parameters, certified["coef"]
+    )
     assert digits(parameters(model), certified["coef"]) >= ceiling - 0.3
     assert digits(errors(model), certified["stderr"]) >= (7 if name == "Filip" else 12)
 
 
-def test_filip_as_a_formula(reference):
-    model = pf.fit(reference / "nist/Filip.csv", "y ~ poly(x, 10)")
-    certified = nist_problem(reference, "Filip")[2]
+def test_a_published_file_is_understood():
+    """SciPy's own tests bring one."""
+    path = Path(scipy.__file__).parent / "stats/tests/data/nist_linregress/Norris.dat"
+    if not path.exists():
+        pytest.skip("this SciPy came without its test data")
+    table, certified = published(path)
+    assert (certified["intercept"], certified["degree"]) == (True, 1)
+    assert digits(parameters(pf.fit(table[:, 1], table[:, 0])), certified["coef"]) >= 13
+
+
+def test_nists_filip_as_a_formula(reference):
+    X, y, certified = nist_problem(reference, "Filip")
+    model = pf.fit({"x": X[:, 0], "y": y}, "y ~ poly(x, 10)")
     assert digits(parameters(model), certified["coef"]) >= 13.7
     assert digits(errors(model), certified["stderr"]) >= 13.7
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from plumbfit.sources.databases.query import Query
     from plumbfit.textbook import cost, gradient
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "SGD",
     "ConvergenceError",

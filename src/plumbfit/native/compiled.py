@@ -1,5 +1,6 @@
 """How plumbfit compiles its loops."""
 
+import gc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -35,19 +36,27 @@ def helper(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Says once why the first call is slow."""
+class _Listener(event.Listener):  # type: ignore[misc]
+    """Says once why the first call is slow. Numba compiles under one lock."""
 
     announced = False
+    pauser: Any = None  # the compilation for which garbage collection waits, which saves a tenth
 
     def on_start(self, compilation: Any) -> None:
-        module = compilation.data["dispatcher"].py_func.__module__ or ""
-        if not self.announced and module.startswith("plumbfit.") and sys.stderr:
+        dispatcher = compilation.data["dispatcher"]
+        if not (dispatcher.py_func.__module__ or "").startswith("plumbfit."):
+            return
+        if gc.isenabled():
+            gc.disable()
+            self.pauser = compilation.data
+        if not self.announced and sys.stderr:
             self.announced = True
             print("plumbfit: compiling for this processor (first use only)...", file=sys.stderr)
 
     def on_end(self, compilation: Any) -> None:
-        """Nothing is left to say."""
+        if compilation.data is self.pauser:
+            self.pauser = None
+            gc.enable()
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Listener())

@@ -18,12 +18,13 @@ from plumbfit.native.compiled import Array
 from plumbfit.native.threads import ordered_map
 from plumbfit.sources.batch import Batch
 from plumbfit.sources.cells.numerals import PLAIN
-from plumbfit.sources.columns import Text, Unread
+from plumbfit.sources.columns import Text, Unread, in_one_piece, is_arrow_text
 from plumbfit.sources.file_sets import PARQUET_EXTENSIONS
 from plumbfit.words import printable, quoted
 
 Writer = Callable[[Iterator[Any], BinaryIO], None]
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_HARMLESS = r"^([0-9A-Za-z]|-[0-9]+(\.[0-9]+)?$)"
 
 
 def _floats(values: Array) -> Any:
@@ -57,7 +58,12 @@ def arrow_table(columns: Mapping[str, Any]) -> Any:
 
 
 def _copied(batch: Batch, name: str) -> Any:
+    from pyarrow import compute
+
     raw = batch.raw[name]
+    if isinstance(raw, Unread) and is_arrow_text(raw.text):
+        cells = compute.utf8_trim_whitespace(raw.text.cast(pa.string()))
+        return compute.if_else(compute.equal(cells, ""), None, cells)
     raw = batch.column(name) if isinstance(raw, Unread) else raw
     if not isinstance(raw, Text):
         return raw
@@ -76,6 +82,19 @@ def _inert(text: str | None, terminal: bool) -> str | None:
     return printable(text) if text and terminal else text
 
 
+def _all_inert(cells: Any, terminal: bool) -> Any:
+    """Python looks only at those that are not plainly harmless, and at each of them once."""
+    from pyarrow import compute
+
+    is_harmless = compute.match_substring_regex(cells, "^$" if terminal else _HARMLESS)
+    is_suspect = compute.invert(is_harmless).fill_null(False)
+    suspects = cells.filter(is_suspect).dictionary_encode()
+    if not len(suspects):
+        return cells
+    inert = _strings([_inert(cell, terminal) for cell in suspects.dictionary.to_pylist()])
+    return compute.replace_with_mask(cells, is_suspect, inert.take(suspects.indices))
+
+
 def _csv_rows(delimiter: str, terminal: bool, table: Any) -> Any:
     from pyarrow import csv as arrow_csv
 
@@ -83,15 +102,13 @@ def _csv_rows(delimiter: str, terminal: bool, table: Any) -> Any:
         kind = column.type
         if not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind)):
             try:
-                cells = column.cast(pa.string()).to_pylist()
+                cells = in_one_piece(column.cast(pa.string()))
             except pa.ArrowException:
                 raise InputError(
                     f"Column {quoted(table.column_names[position])} has the type {kind}, which "
                     "CSV cannot hold."
                 ) from None
-            table = table.set_column(
-                position, "", pa.array([_inert(cell, terminal) for cell in cells], pa.string())
-            )
+            table = table.set_column(position, "", _all_inert(cells, terminal))
     out = pa.BufferOutputStream()
     arrow_csv.write_csv(
         table, out, arrow_csv.WriteOptions(include_header=False, delimiter=delimiter)

@@ -19,6 +19,7 @@ from plumbfit.sources.sheets.layout import Layout
 from plumbfit.sources.sheets.rows import COMMENT_MARKS, SPACES, VALUES, is_value
 from plumbfit.sources.sheets.totals import has_totals_word
 
+_GLANCE = 1000  # rows
 _YEARS_AFTER_A_GAP = re.compile(rb"\n\r?\n[^\n]*\b(?:19|20)\d\d\W{1,20}(?:19|20)\d\d\b")
 _EMPTY_ROW = re.compile(rb'[\r\n](?![\r\n])[ \t,;|"]+[\r\n]')
 
@@ -130,6 +131,8 @@ class ColumnParser:
     def _column(self, array: Any, position: int, kind: str) -> Any:
         """None if a column of values holds a word."""
         look = self._layout.looks[position]
+        if kind == "label" and look != "time" and _has_many_labels(array):
+            return Spelled(array, self._conventions.reading)  # so that no label goes through Python
         if (kind != "text" and (kind, look) != ("label", "time")) or look == "word":
             return to_column(array)
         column = Spelled(array, self._conventions.reading)
@@ -180,6 +183,10 @@ class ColumnParser:
         except pa.ArrowInvalid as error:
             return None, "conversion error" not in str(error)
         return table, True
+
+
+def _has_many_labels(array: Any) -> bool:
+    return len(array[:_GLANCE].unique()) > _GLANCE // 2
 
 
 def _single_spaced(data: bytes) -> bytes:
