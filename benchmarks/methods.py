@@ -126,7 +126,7 @@ def tables(rng):
                 lambda: pf.fit(X, y, **ours).stderr,
                 peers,
                 peers["statsmodels"](),
-                4 if large else None,
+                4 if large else 1.5,
                 8,
             )
 
@@ -215,7 +215,7 @@ def models(rng):
             lambda: model.interval(X)[1],
             peer,
             peer["statsmodels"](),
-            None,
+            1.5,
             7,
         )
         compare(f"update, {shape(X)}", lambda: model.update(X, y).coef, truth=coef)
