@@ -24,7 +24,7 @@ from plumbfit.native.panel import COLUMN, STEP
 # As many sums as the vector registers hold.
 EXACT_SHAPE = 2, v.LANES // 2
 PLAIN_SHAPE = 4, 3 * v.LANES // 4
-_COLUMNS_IN_CACHE = 192
+_COLUMNS_IN_CACHE = 128 if v.LANES == 4 else 192  # about half of the L2 that such processors have
 
 
 @lru_cache(maxsize=16)
