@@ -111,7 +111,9 @@ def _left_out(candidates: list[Candidate], most: int, far_first: bool) -> Iterat
     np.fill_diagonal(hat, leverage)
     is_in = np.ones(len(candidates), bool)
     left = 1.0
-    for _ in range(most):
+    # No row can halve the squares that remain, if the other rows hold more than any candidate.
+    can_halve = 1 - residuals @ residuals < 4 * (residuals**2).max()
+    for _ in range(most if can_halve else min(most, _USUAL_ROWS + 1)):
         is_in &= hat.diagonal() < FULL_LEVERAGE
         room = np.where(is_in, 1 - hat.diagonal(), np.inf)
         shifts = hat.diagonal() * (residuals / room) ** 2
