@@ -50,3 +50,11 @@ for name, header, rows in [
 ]:
     with (Path(__file__).parent / name).open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([header, *rows])
+
+# The same houses, as a German spreadsheet would save them.
+lines = ["House sales 2024", "", "Sold;District;Area;Price"]
+for sold, district, area, _, price in houses(60, 0):
+    cells = f"{area} m²;{round(price * 1000)} €".replace(".", ",")
+    lines.append(f"{sold.item():%d.%m.%Y};{district};{cells}")
+lines += ["", "Source: generated"]
+(Path(__file__).parent / "untidy/sales.csv").write_text("\n".join(lines) + "\n", "utf-8")
