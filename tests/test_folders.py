@@ -126,3 +126,11 @@ def test_numbered_folders_are_read_in_the_order_of_their_numbers(write, tmp_path
     write("y\n0\n", "month=NULL/a.csv")
     found = pf.fit({"month": [1, 2], "y": [1, 2]}, "y ~ month").predict(tmp_path)
     np.testing.assert_allclose(found, [*range(1, 13), np.nan])
+
+
+def test_an_output_cannot_join_the_folder_that_is_read(sales, houses, tmp_path):
+    pf.fit(houses, FORMULA).save(model := tmp_path / "m.json")
+    run = plumbfit("predict", model, sales, "--output", sales / "more.csv")
+    assert "would become part of the input" in run.stderr
+    assert plumbfit("predict", model, sales, "--output", sales / "_more.csv").returncode == 0
+    assert pf.fit(sales, FORMULA).n_rows == len(houses)

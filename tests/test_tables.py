@@ -238,6 +238,24 @@ def test_invert_says_when_a_reading_has_no_one_x(rng):
         pf.fit(x, x + noise, weights=x + 4).invert(1)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("power", [0, 1, 2])
+def test_invert_knows_where_the_standards_are_whatever_their_weights(power):
+    x = np.arange(1.0, 11)
+    hump = pf.fit({"x": x, "y": 12 * x - x**2 + x % 2 / 9}, "y ~ poly(x, 2)", weights=x**-power)
+    for reading, at in (27, 3), (27, 9), (20.5, 3):
+        with pytest.warns(pf.PlumbfitWarning, match="reaches twice"):
+            assert np.isnan(hump.invert(reading, weights=at**-power)[0])
+    x = np.array([1.0, 3, 10, 30, 100, 300, 1000])
+    y = x * (1 - x / 2e4 + np.resize([0.001, -0.001], 7))
+    for formula in "y ~ x", "y ~ poly(x, 2)":
+        curve = pf.fit({"x": x, "y": y}, formula, weights=x**-power)
+        found = curve.invert([100, 500, 850], weights=500**-power)[0]
+        assert found == pytest.approx([100, 510, 880], rel=0.04)
+    with pytest.warns(pf.PlumbfitWarning, match="well outside"):
+        pf.fit(x, y, weights=x**-power).invert(9000, weights=9000**-power)
+
+
 @pytest.mark.parametrize(("shift", "scale"), [(0, 1e-12), (1.7e9, 1), (-5e3, -1e6)])
 def test_invert_is_fiellers_interval_in_any_units(rng, shift, scale):
     x = np.linspace(1, 9, 20)

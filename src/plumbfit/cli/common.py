@@ -155,6 +155,7 @@ def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
                 f"{quoted(output)} is also an input, so it was not overwritten. Choose another "
                 "name."
             )
+        _check_is_outside(output, path, inputs)
         if path in seen:
             raise InputError(f"{quoted(output)} is named for two outputs. Give each its own name.")
         if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
@@ -162,6 +163,20 @@ def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
             raise OutputError(f"Cannot write {quoted(output)}: {cause}.")
         check_writable(output)
         seen.add(path)
+
+
+def _check_is_outside(output: str, path: str, inputs: Sequence[str]) -> None:
+    """Or else the next read of that folder would take it for more rows."""
+    from plumbfit.sources.file_sets import is_named_as_table
+    from plumbfit.sources.folders import is_hidden
+
+    for folder in inputs if is_named_as_table(path) else ():
+        start = os.path.join(os.path.realpath(os.path.expanduser(folder)), "")
+        if path.startswith(start) and not any(map(is_hidden, path[len(start) :].split(os.sep))):
+            raise InputError(
+                f"{quoted(output)} would become part of the input {quoted(folder)}. Write it "
+                "elsewhere, or start its name with _."
+            )
 
 
 def write_file(path: str, contents: bytes) -> None:

@@ -67,18 +67,33 @@ class Curve:
         return at
 
     def remoteness(self, x: Array) -> Array:
-        """Leverage, scaled so that the fitted rows average 1."""
+        """Leverage, scaled so that the fitted rows average 1, or the light ones among them do."""
         scatter = self._fit.scatter
         with np.errstate(all="ignore"):
             chunks = Whitening(scatter, self._predictor.index).chunks(self._block(x))
             lengths = np.concatenate([(u * u).sum(axis=0) for _, u in chunks]) * scatter.weight
         parameters = scatter.factor.rank + scatter.intercept
-        return np.where(np.isnan(lengths), np.inf, lengths / parameters)
+        return np.where(np.isnan(lengths), np.inf, lengths * self._lightness() / parameters)
+
+    def _lightness(self) -> float:
+        """About the lightest row's weight over the mean, from the gap between two kinds of mean.
+
+        With weights such as 1/x², most rows lie far from where the weight is. The power suits
+        weights that are spread evenly on a log scale.
+        """
+        scatter = self._fit.scatter
+        if not self._fit.spec.is_weighted:
+            return 1.0
+        mean = scatter.units.data_weights(scatter.weight / scatter.rows)
+        gap = self._fit.tally.counts.log_weights / scatter.rows - np.log(mean)
+        return float(np.exp(2.5 * np.fmin(gap, 0.0)))
 
     def is_extrapolated(self, x: Array) -> Array:
-        """On a line, that is over four standard deviations from the rows' mean."""
+        """On a line, that is over four standard deviations from the rows' mean, or less for few."""
         knots = self._fit.design.learned
-        is_far = np.isfinite(x) & (self.remoteness(x) > 10)
+        scatter = self._fit.scatter
+        of_any_row = scatter.rows / (scatter.factor.rank + scatter.intercept)  # at most
+        is_far = np.isfinite(x) & (self.remoteness(x) > min(10, 3 * of_any_row))
         for spline in self._fit.design.learners:
             if spline.operation in SPLINES and spline.operands[0].name is not None:
                 is_far |= (x < knots[spline.spelled()][0]) | (x > knots[spline.spelled()][-1])

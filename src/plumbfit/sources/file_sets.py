@@ -45,6 +45,10 @@ def _extension(path: str) -> str:
     return os.path.splitext(path)[1].lower()
 
 
+def is_named_as_table(path: str) -> bool:
+    return _extension(path) in FILE_READERS or _extension(path) in _TEXT_EXTENSIONS
+
+
 def _reader(path: str) -> Any:
     return _resolved(FILE_READERS.get(_extension(path), _TEXT_READER))
 
@@ -70,10 +74,9 @@ class _Opener:
 
 def _tables(found: list[tuple[str, str | None]]) -> tuple[list[tuple[str, str | None]], list[Note]]:
     """In a folder that has files with the extensions of tables, any others are left out."""
-    known = {*FILE_READERS, *_TEXT_EXTENSIONS}
-    with_tables = {folder for path, folder in found if folder and _extension(path) in known}
+    with_tables = {folder for path, folder in found if folder and is_named_as_table(path)}
     others = {
-        path for path, folder in found if folder in with_tables and _extension(path) not in known
+        path for path, folder in found if folder in with_tables and not is_named_as_table(path)
     }
     empty = {path for path, folder in found if folder and (signature(path) or (1,))[0] == 0}
     kept = [own for own in found if own[0] not in others and own[0] not in empty] or found
