@@ -408,7 +408,7 @@ def zipped(contents):
 
 @pytest.mark.parametrize("encoding", [None, "cp1252"])
 @pytest.mark.parametrize(
-    "packed", [pickle.dumps, lambda t: t.to_parquet(), lambda t: zipped(t.to_csv())]
+    "packed", [pickle.dumps, lambda t: t.to_parquet(), lambda t: zipped(pickle.dumps(t))]
 )
 def test_a_binary_file_is_not_told_to_try_an_encoding(table, write, packed, encoding):
     with pytest.raises(pf.InputError, match="binary file") as caught:
