@@ -84,8 +84,7 @@ class Curve:
         scatter = self._fit.scatter
         if not self._fit.spec.is_weighted:
             return 1.0
-        mean = scatter.units.data_weights(scatter.weight / scatter.rows)
-        gap = self._fit.tally.counts.log_weights / scatter.rows - np.log(mean)
+        gap = self._fit.tally.counts.log_weights / scatter.rows - np.log(scatter.mean_weight)
         return float(np.exp(2.5 * np.fmin(gap, 0.0)))
 
     def is_extrapolated(self, x: Array) -> Array:

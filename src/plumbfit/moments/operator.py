@@ -99,6 +99,11 @@ class ScatterOperator:
         return float(self.moments.sums[0, 0, 0])
 
     @property
+    def mean_weight(self) -> float:
+        """In the data's units."""
+        return float(self.units.data_weights(self.weight / self.rows))
+
+    @property
     def mean(self) -> Extended:
         return Extended(self.columns[:2])
 
