@@ -11,7 +11,7 @@ from plumbfit.words import without_passwords
 class Query:
     """The rows that `sql` selects from an SQLite file, or from a postgresql:// address.
 
-    It is run once for each call that takes it, as written and on a read-only connection.
+    It is run for each call that takes it, as written and on a read-only connection.
     """
 
     database: str | os.PathLike[str]
