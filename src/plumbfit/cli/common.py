@@ -139,12 +139,10 @@ def rows_writer(output: str | None, inputs: Sequence[str]) -> Callable[[Iterator
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
     """Before any work: each output must have a folder to go in, and be no input or other output."""
     from plumbfit.output import check_writable
-    from plumbfit.sources.files import find_files
+    from plumbfit.sources.files import find_files, is_address
 
-    taken = [
-        0 if path == "-" else path
-        for path in find_files([own for own in inputs if "://" not in own])
-    ]
+    files = find_files([own for own in inputs if not is_address(own)])
+    taken = [0 if path == "-" else path for path in files]
     seen = set()
     for output in (own for own in outputs if own and own != "-"):
         path = os.path.realpath(os.path.expanduser(output))

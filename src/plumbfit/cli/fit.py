@@ -175,6 +175,7 @@ def _is_same_file(one: str, other: str) -> bool:
 def _split(arguments: list[str], earlier: Saved | None) -> tuple[list[str], str | None]:
     """(paths, target or formula)."""
     from plumbfit.design.matching import is_own_request
+    from plumbfit.sources.files import is_address
 
     if any(word.strip() == "~" or word == os.path.expanduser("~") for word in arguments):
         raise InputError('Put the formula between quotes, as in: plumbfit fit data.csv "y ~ a + b"')
@@ -182,7 +183,7 @@ def _split(arguments: list[str], earlier: Saved | None) -> tuple[list[str], str 
     if (
         not earlier
         and "~" in first[1:]
-        and "://" not in first
+        and not is_address(first)
         and "~" not in arguments[-1][1:]
         and not os.path.exists(first)
     ):

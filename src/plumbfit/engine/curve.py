@@ -22,6 +22,18 @@ _STEPS = np.concatenate(
 )
 
 
+def _lightness(fit: Fit) -> float:
+    """About the lightest row's weight over the mean, from the gap between two kinds of mean.
+
+    With weights such as 1/x², most rows lie far from where the weight is. The power suits weights
+    that are spread evenly on a log scale.
+    """
+    if not fit.spec.is_weighted:
+        return 1.0
+    gap = fit.tally.counts.log_weights / fit.scatter.rows - np.log(fit.scatter.mean_weight)
+    return float(np.exp(2.5 * np.fmin(gap, 0.0)))
+
+
 class Curve:
     """Values are NaN where a term is undefined."""
 
@@ -66,32 +78,24 @@ class Curve:
 
         return at
 
+    @property
+    def _parameters(self) -> int:
+        return self._fit.scatter.factor.rank + self._fit.scatter.intercept
+
     def remoteness(self, x: Array) -> Array:
         """Leverage, scaled so that the fitted rows average 1, or the light ones among them do."""
         scatter = self._fit.scatter
         with np.errstate(all="ignore"):
             chunks = Whitening(scatter, self._predictor.index).chunks(self._block(x))
             lengths = np.concatenate([(u * u).sum(axis=0) for _, u in chunks]) * scatter.weight
-        parameters = scatter.factor.rank + scatter.intercept
-        return np.where(np.isnan(lengths), np.inf, lengths * self._lightness() / parameters)
-
-    def _lightness(self) -> float:
-        """About the lightest row's weight over the mean, from the gap between two kinds of mean.
-
-        With weights such as 1/x², most rows lie far from where the weight is. The power suits
-        weights that are spread evenly on a log scale.
-        """
-        scatter = self._fit.scatter
-        if not self._fit.spec.is_weighted:
-            return 1.0
-        gap = self._fit.tally.counts.log_weights / scatter.rows - np.log(scatter.mean_weight)
-        return float(np.exp(2.5 * np.fmin(gap, 0.0)))
+        return np.where(
+            np.isnan(lengths), np.inf, lengths * _lightness(self._fit) / self._parameters
+        )
 
     def is_extrapolated(self, x: Array) -> Array:
         """On a line, that is over four standard deviations from the rows' mean, or less for few."""
         knots = self._fit.design.learned
-        scatter = self._fit.scatter
-        of_any_row = scatter.rows / (scatter.factor.rank + scatter.intercept)  # at most
+        of_any_row = self._fit.scatter.rows / self._parameters  # at most
         is_far = np.isfinite(x) & (self.remoteness(x) > min(10, 3 * of_any_row))
         for spline in self._fit.design.learners:
             if spline.operation in SPLINES and spline.operands[0].name is not None:

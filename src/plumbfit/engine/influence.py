@@ -111,7 +111,7 @@ def _left_out(candidates: list[Candidate], most: int, far_first: bool) -> Iterat
     np.fill_diagonal(hat, leverage)
     is_in = np.ones(len(candidates), bool)
     left = 1.0
-    # No row can halve the squares that remain, if the other rows hold more than any candidate.
+    # No row can halve the squares that remain, if the other rows hold far more than any one.
     can_halve = 1 - residuals @ residuals < 4 * (residuals**2).max()
     for _ in range(most if can_halve else min(most, _USUAL_ROWS + 1)):
         is_in &= hat.diagonal() < FULL_LEVERAGE
@@ -133,7 +133,8 @@ def decisive_rows(candidates: list[Candidate], df: float, parameters: float) -> 
     if not candidates:
         return None
     far = [own for own in candidates if own.is_far_out]
-    far *= bool(sum(own.leverage for own in far) > _NEARLY_ALL)
+    if sum(own.leverage for own in far) <= _NEARLY_ALL:
+        far = []
     every = list(_left_out(candidates, max(int(df // 3), 1), bool(far)))
     halving = [n for n, own in enumerate(every, 1) if own.squares > own.squares_left]
     steps = every[: max(min(_USUAL_ROWS, int(df // _ROWS_FOR_EACH)), 1, *halving)]

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
@@ -12,6 +11,7 @@ import numpy as np
 
 from plumbfit import limits
 from plumbfit.design.base import Design
+from plumbfit.design.formula.arithmetic import may_have_lags
 from plumbfit.design.formula.grammar import is_formula
 from plumbfit.design.formula.tokens import ticked
 from plumbfit.design.matching import matching_rows
@@ -29,6 +29,7 @@ from plumbfit.notes import Note
 from plumbfit.sources.alignment import aligned, check_alignment
 from plumbfit.sources.batch import Source
 from plumbfit.sources.cells.numerals import PLAIN, parse_numeral
+from plumbfit.sources.files import is_address
 from plumbfit.sources.libraries import library_of
 from plumbfit.sources.memory import as_array
 from plumbfit.sources.names import find_columns, loose, tidy
@@ -90,7 +91,7 @@ def _pruning(spec: Spec, y: Any, arrays: dict[str, Any]) -> Pruning | None:
     if spec.where is None or spec.window or arrays or not isinstance(y, str | None):
         return None
     has_arrays = not all(isinstance(own, str) for own in spec.method.per_row(True).values())
-    if has_arrays or re.search(r"\b(lag|diff)\s*\(", y or ""):
+    if has_arrays or may_have_lags(y or ""):
         return None
     return Pruning(spec.where, spec.reading)
 
@@ -103,7 +104,7 @@ def _are_names(y: Sequence[Any], data: Any) -> bool:
 
 def _is_formula_first(first: str, second: Any) -> bool:
     """As R and statsmodels have it. A path can hold a tilde too, so one that exists wins."""
-    if second is None or "://" in first or not is_formula(first[1:]) or _names_files(first):
+    if second is None or is_address(first) or not is_formula(first[1:]) or _names_files(first):
         return False
     return not isinstance(second, str) or second == "-" or _names_files(second)
 

@@ -27,7 +27,7 @@ from plumbfit.native.pairs import add, divide, multiply, shifted
 # The moments are right to about 1e-30, so a residual norm is uncertain by about its square root.
 RESOLUTION = 2.0**-47
 ZERO_RESIDUAL = 2.0**-51
-_QUICK_TERMS = 64
+_QUICK_TERMS = 64  # a wider fit may not be factored yet, and `rss` must not make it so
 
 
 @kernel

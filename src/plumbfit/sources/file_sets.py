@@ -80,10 +80,11 @@ def _tables(found: list[tuple[str, str | None]]) -> tuple[list[tuple[str, str | 
     }
     empty = {path for path, folder in found if folder and (signature(path) or (1,))[0] == 0}
     kept = [own for own in found if own[0] not in others and own[0] not in empty] or found
-    text = f"Skipped {counted(len(others), 'file')} without a table's extension"
-    return kept, [
-        Note(f"{text}: {listed(map(os.path.basename, sorted(others)), 3)}.", warns=True)
-    ] * bool(others)
+    if not others:
+        return kept, []
+    names = listed(map(os.path.basename, sorted(others)), 3)
+    text = f"Skipped {counted(len(others), 'file')} without a table's extension: {names}."
+    return kept, [Note(text, warns=True)]
 
 
 def _picked(files: list[Found], opener: _Opener, picker: Picker) -> list[Found]:

@@ -32,6 +32,10 @@ def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def is_address(text: str) -> bool:
+    return "://" in text
+
+
 def _is_unfinished(match: str, pattern: str) -> bool:
     """Whether a wildcard found what Spark hides: a folder such as _temporary, or _SUCCESS."""
     *folders, name = match.split(os.sep)
@@ -43,7 +47,7 @@ def _is_unfinished(match: str, pattern: str) -> bool:
 
 
 def _matches(pattern: str) -> list[str]:
-    if "://" in pattern:
+    if is_address(pattern):
         raise MissingFileError(
             f"{quoted(pattern)} is an address, not a file. Download a file first. For a database, "
             "give a query too: pf.Query(address, sql), or --query SQL."

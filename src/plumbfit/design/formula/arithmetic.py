@@ -1,6 +1,7 @@
 """The grammar of arithmetic and conditions: inside I(...), and in `where` and `weights`."""
 
 import datetime
+import re
 from collections.abc import Collection
 from difflib import get_close_matches
 from functools import lru_cache
@@ -213,3 +214,8 @@ def parse_expression(text: str, constants: tuple[str, ...], keyword: str) -> Exp
     if tokens.lags:
         raise tokens.error("lag(...) and diff(...) can only be used in the formula.")
     return expression
+
+
+def may_have_lags(text: str) -> bool:
+    """Of a formula that cannot be parsed yet, since the table's columns are unknown."""
+    return bool(re.search(rf"\b({'|'.join(_SHIFTS)})\s*\(", text))

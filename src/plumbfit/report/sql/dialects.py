@@ -37,7 +37,7 @@ class Dialect:
 
     def call(self, function: str, argument: str) -> str:
         """The argument, and the result, bind as tightly as a name does."""
-        template = {**_FUNCTIONS, **self.functions}.get(function, function + "({0})")
+        template = self.functions.get(function, function + "({0})")
         text = template.format(argument)
         return text if template.endswith((")", "END")) else f"({text})"
 
@@ -93,10 +93,10 @@ _DUCKDB = {
     "local_microseconds": "epoch_us(CAST({0} AS TIMESTAMP))",
 }
 _DIALECTS = {
-    "duckdb": Dialect("DuckDB", _DUCKDB),
-    "postgres": Dialect("PostgreSQL", _POSTGRES, escapes_backslashes=True),
+    "duckdb": Dialect("DuckDB", _FUNCTIONS | _DUCKDB),
+    "postgres": Dialect("PostgreSQL", _FUNCTIONS | _POSTGRES, escapes_backslashes=True),
     # SQLite would take a name between double quotes for text, if no column had it.
-    "sqlite": Dialect("SQLite", _SQLITE, quote="`", has_durations=False),
+    "sqlite": Dialect("SQLite", _FUNCTIONS | _SQLITE, quote="`", has_durations=False),
 }
 
 

@@ -24,18 +24,13 @@ from plumbfit.report.sql.dialects import Dialect, literal
 from plumbfit.sources.cells.calendar import LEVELS_OF_PART
 from plumbfit.sources.cells.markers import marked_numbers
 from plumbfit.sources.cells.meaning import canonical_label
-from plumbfit.sources.cells.numerals import PLAIN, number_label
+from plumbfit.sources.cells.numerals import is_number_label
 from plumbfit.sources.cells.spellings import TRUTH
 from plumbfit.words import quoted
 
 _MICROSECONDS_PER_DAY = 86_400 * 10**6
 _OPERATORS = {"==": "=", "!=": "<>", "&": "AND", "|": "OR"}
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
-
-
-def _is_number(label: str) -> bool:
-    is_short = PLAIN.fullmatch(label) and abs(float(label)) < 2**53
-    return bool(is_short and label == number_label(float(label)))
 
 
 def _as_float32(number: float) -> float:
@@ -194,7 +189,7 @@ class Speller:
             return self._call(category.date_part, name), {
                 own: [str(n)] for own, n in numbers.items()
             }
-        if all(map(_is_number, labels)):
+        if all(map(is_number_label, labels)):
             taken = set(map(float, labels))
             return self._call("label_number", name), {
                 own: list(map(literal, [float(own), *{_as_float32(float(own))} - taken]))

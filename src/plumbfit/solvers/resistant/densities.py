@@ -116,9 +116,8 @@ def _has_ties(search: QuantileSearch, kernel: _Kernel) -> bool:
 
 
 class _Products(NamedTuple):
-    moments: list[
-        Moments
-    ]  # under the kernel of each and then, if the rows are weighted, under none
+    # Under the kernel of each and then, if the rows are weighted, under none.
+    moments: list[Moments]
     on_planes: Array  # for each, the whitened products of the rows that it passes through
 
 

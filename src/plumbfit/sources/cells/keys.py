@@ -13,7 +13,7 @@ from plumbfit.sources.batch import Batch
 from plumbfit.sources.cells.calendar import LEVELS_OF_PART
 from plumbfit.sources.cells.markers import marked_numbers, markers
 from plumbfit.sources.cells.meaning import as_levels, read_labels
-from plumbfit.sources.cells.numerals import PLAIN, number_label
+from plumbfit.sources.cells.numerals import PLAIN, is_number_label, number_label
 from plumbfit.sources.cells.respelling import respelled
 from plumbfit.sources.columns import (
     DURATION,
@@ -95,13 +95,8 @@ def keys_of_levels(labels: list[str]) -> Keys:
     """Of labels as `read_labels` gives them."""
     values, odd = _scanned(labels)
     for at in odd:
-        label = labels[at]
-        if (
-            PLAIN.fullmatch(label)
-            and abs(float(label)) < 2**53
-            and label == number_label(float(label))
-        ):
-            values[at] = float(label)
+        if is_number_label(labels[at]):
+            values[at] = float(labels[at])
     return _keys(values, labels)
 
 

@@ -118,6 +118,12 @@ def _dressed(cell: str) -> Numeral | None:
     return Numeral(with_point, with_comma, unit)
 
 
+def is_number_label(label: str) -> bool:
+    """Whether `number_label` spells some number so, and a float tells it from the next."""
+    is_short = PLAIN.fullmatch(label) and abs(float(label)) < 2**53
+    return bool(is_short and label == number_label(float(label)))
+
+
 def number_label(value: float) -> str:
     """One spelling for a number that names a category, so that 2 and 2.0 are one level."""
     return str(int(value)) if abs(value) < 1e19 and value == int(value) else str(value)
